@@ -1,0 +1,1 @@
+"""A hang and crash analyzer for distributed training."""

@@ -1,0 +1,6 @@
+"""`python -m postmortem`."""
+
+from postmortem.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""The `postmortem` command."""
+
+import importlib
+import os
+import sys
+
+import typer
+
+from postmortem.model.errors import PostmortemError
+
+# Each is a function in the module of the same name.
+COMMANDS = ("collect", "report", "bundle", "dedup", "run", "watch", "doctor")
+
+
+def _build(wanted: str | None) -> typer.Typer:
+    """The application, with just the command that is called, so that no other's imports slow it."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_options)
+    for name in [wanted] if wanted in COMMANDS else COMMANDS:
+        module = importlib.import_module(f"postmortem.cli.{name}")
+        app.command(name, context_settings=getattr(module, "CONTEXT", None), cls=getattr(module, "COMMAND", None))(
+            getattr(module, str(name))
+        )
+    return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from postmortem.api import VERSION
+
+        typer.echo(f"postmortem {VERSION}")
+        raise typer.Exit
+
+
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_show_version, is_eager=True, help="Show the version."),
+) -> None:
+    """Find out why a distributed training job hangs or has crashed, and which rank is to blame."""
+
+
+def main() -> None:
+    try:
+        _build(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="postmortem")
+    except PostmortemError as error:
+        message = "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in str(error))
+        print(f"postmortem: {message}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except BrokenPipeError:
+        # The reader has all that it wanted. Without this, Python complains again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,1 @@
+"""Plain typed data: the evidence and the diagnosis. Imports nothing of ours."""

@@ -1,0 +1,47 @@
+"""What every kind of evidence has: where it stands in the input, and whom it is about."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Source(NamedTuple):
+    """A place in the input. A member of an archive is `archive.zip/member`."""
+
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+class Who(NamedTuple):
+    """As much as one piece of evidence says about its process. Only `rank` is global."""
+
+    host: str | None = None
+    pid: int | None = None
+    rank: int | None = None
+    local_rank: int | None = None
+    node: int | None = None
+    """The host's index in the job: a TPU worker, torchrun's group rank."""
+    task: int | None = None
+    """A Slurm task or MPI rank. It is the global rank only where each task is one rank, and not an agent."""
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """A statement that these numbers belong to one process."""
+
+    who: Who
+    origin: str
+    """Where the numbers came from, for the reader: "torch.distributed's globals", "the launcher's log"."""
+    source: Source
+    world_size: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Something that we could not see, and how to get it."""
+
+    what: str
+    why: str
+    remedy: str

@@ -1,0 +1,195 @@
+"""The diagnosis: all that a report shows, decided in advance."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from postmortem.model.common import Gap, Source
+from postmortem.model.recorded import MemoryCurve
+from postmortem.model.stacks import Frame, StackKind
+
+Outcome = Literal["hang", "crash", "slow", "healthy", "unknown"]
+Confidence = Literal["high", "medium", "low"]
+Cause = Literal[
+    "missed-collective",
+    "mismatched-collective",
+    "early-exit",
+    "data-stall",
+    "io-stall",
+    "lock-deadlock",
+    "compiling",
+    "slow",
+    "startup",
+    "shutdown",
+    "stopped",
+    "fabric",
+    "signal",
+    "exception",
+    "host-oom",
+    "device-oom",
+    "terminated",
+    "device-fault",
+    "undetermined",
+    "none",
+]
+State = Literal[
+    "in-collective",  # in a collective, a send or a receive
+    "waiting-for-device",  # at a sync point, where an earlier collective would hold it
+    "waiting-for-data",
+    "waiting-for-io",
+    "waiting-for-lock",
+    "waiting",  # blocked, on we cannot tell what
+    "sleeping",
+    "compiling",
+    "running",
+    "starting",
+    "exiting",
+    "finished",
+    "failed",
+    "stopped",
+    "gone",
+    "unknown",
+]
+Blame = Literal["culprit", "suspect", "victim", "none"]
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    text: str
+    source: Source
+    quote: tuple[str, ...] = ()
+    """The lines that it rests on."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    outcome: Outcome
+    cause: Cause
+    confidence: Confidence
+    summary: str
+    culprits: tuple[int, ...] = ()
+    culprit_ids: tuple[str, ...] = ()
+    suspect_ids: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    location: Frame | None = None
+    evidence: tuple[Claim, ...] = ()
+    next_steps: tuple[str, ...] = ()
+
+
+class ShownFrame(NamedTuple):
+    function: str
+    file: str | None
+    line: int | None
+    native: bool
+    user: bool
+    """Whether it is the user's own code."""
+
+
+@dataclass(frozen=True, slots=True)
+class RankView:
+    id: str
+    number: int | None
+    host: str | None
+    pid: int | None
+    state: State
+    blame: Blame = "none"
+    detail: str = ""
+    """What it is doing, in a few words: "in all_reduce #1042"."""
+    location: Frame | None = None
+    origin: str = ""
+    """Where its number came from."""
+    python: tuple[ShownFrame, ...] = ()
+    """The stack of the thread that does its work. Equal stacks are one object."""
+    native: tuple[ShownFrame, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class StackGroup:
+    """The threads that share one stack, in the last sample."""
+
+    kind: StackKind
+    count: int
+    ranks: tuple[int, ...]
+    rank_ids: tuple[str, ...]
+    frames: tuple[ShownFrame, ...]
+    idle: bool
+    """A background thread with nothing to do, or a launcher that waits for its children."""
+    thread_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A node of the wait-for graph, with what is alike already folded into it."""
+
+    id: str
+    kind: Literal["ranks", "collective", "lock", "worker", "file"]
+    label: str
+    detail: str = ""
+    blame: Blame = "none"
+    rank_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Edge:
+    """`waiter` waits for `awaited`; both are node ids."""
+
+    waiter: str
+    awaited: str
+    on_path: bool = False
+    """Whether it leads to a culprit."""
+    in_cycle: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    value: int
+    ranks: str
+    """Ready to show: "ranks 0-4, 6-127"."""
+    count: int
+    behind: bool
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ProgressView:
+    """Who stands at which number, furthest first."""
+
+    title: str
+    """A group, or a loop variable."""
+    unit: str
+    positions: tuple[Position, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """One entry of a crash's timeline, its repeats folded."""
+
+    time: str
+    """Ready to show; empty where the input has none."""
+    who: str
+    text: str
+    role: Literal["earlier", "first", "consequence"]
+    source: Source
+    repeats: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    verdict: Verdict
+    noun: Literal["rank", "core", "process"] = "rank"
+    """What this job's users call a rank."""
+    job: str = ""
+    other_jobs: tuple[str, ...] = ()
+    ranks: tuple[RankView, ...] = ()
+    stack_groups: tuple[StackGroup, ...] = ()
+    """The most telling first, the idle last."""
+    nodes: tuple[Node, ...] = ()
+    edges: tuple[Edge, ...] = ()
+    progress: tuple[ProgressView, ...] = ()
+    timeline: tuple[Moment, ...] = ()
+    code: Mapping[int, str] = field(default_factory=dict)
+    """The source around `verdict.location`, by line number."""
+    environment: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By host, then by label: versions, hardware, memory, variables."""
+    memory_curves: tuple[MemoryCurve, ...] = ()
+    gaps: tuple[Gap, ...] = ()

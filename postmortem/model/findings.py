@@ -1,0 +1,36 @@
+"""What a parser may yield."""
+
+from dataclasses import dataclass
+
+from postmortem.model.common import Gap, Identity
+from postmortem.model.events import Event
+from postmortem.model.progress import Counters, PoolResult, Progress
+from postmortem.model.recorded import CoreLog, MemoryCurve
+from postmortem.model.stacks import StackDump
+from postmortem.model.system import Capture, HostFacts, ProcessFacts, ProcessState, SourceLines
+
+Finding = (
+    Capture
+    | CoreLog
+    | Counters
+    | Event
+    | Gap
+    | HostFacts
+    | Identity
+    | MemoryCurve
+    | PoolResult
+    | ProcessFacts
+    | ProcessState
+    | Progress
+    | SourceLines
+    | StackDump
+)
+
+
+@dataclass(slots=True)
+class ParsedFile:
+    name: str
+    """As in `Source.file`: `/`-separated, and starting with the last part of the PATH that the user gave."""
+    findings: list[Finding]
+    readable: bool = True
+    """False where not one byte of it could be used; `findings` then holds the gap that says why."""

@@ -1,0 +1,86 @@
+"""How far each process has come: its collectives, group by group, and its counters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from postmortem.model.common import Source, Who
+from postmortem.model.stacks import Stack
+
+
+class Collective(NamedTuple):
+    """One operation that a rank has entered."""
+
+    seq: int
+    """Counts from 1 in its group, and compares across ranks; for a send or a receive it does not compare."""
+    op: str
+    """Without the backend: `all_reduce`, `barrier`, `send`, `recv`, `coalesced`."""
+    done: bool
+    order: int = 0
+    """Rises with each operation of this process, across all of its groups."""
+    p2p: bool = False
+    peer: int | None = None
+    """The other end of a send or a receive, as a rank within the group."""
+    shapes: tuple[tuple[int, ...], ...] = ()
+    """Of the inputs."""
+    dtypes: tuple[str, ...] = ()
+    time: float | None = None
+    frames: Stack = ()
+
+
+@dataclass(frozen=True, slots=True)
+class GroupProgress:
+    """One process's view of one group."""
+
+    name: str
+    """The same on every member."""
+    description: str = ""
+    backend: str = ""
+    members: tuple[int, ...] | None = None
+    """Global ranks, in the group's order. Equal lists are one object."""
+    entered: int | None = None
+    """The number of the last collective that it has entered; 0 for none, None where the evidence does not say."""
+    waiting: bool | None = None
+    """Whether some operation that it entered in this group is unfinished."""
+    counts_p2p: bool = False
+    """Whether `entered` may count sends and receives too, so that it need not compare across ranks."""
+    recent: tuple[Collective, ...] = ()
+    """Oldest first: every unfinished operation, and the last few finished ones."""
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """One process's groups, at one moment."""
+
+    who: Who
+    source: Source
+    origin: str
+    """For the reader: "Flight Recorder", "the group's own counters", "NCCL RAS"."""
+    groups: tuple[GroupProgress, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Counters:
+    """Numbers that rise as a process works."""
+
+    who: Who
+    source: Source
+    metrics: Mapping[str, int]
+    """torch_xla's, under its own names: a counter's value, a metric's count of samples."""
+    variables: Mapping[str, int]
+    """The whole numbers among `__main__`'s globals, where a script's loop has no function around it."""
+
+
+@dataclass(frozen=True, slots=True)
+class PoolResult:
+    """How one task of torch_xla's thread pool or process pool has ended, which the pool has not yet told."""
+
+    who: Who
+    """The process that holds the pool."""
+    source: Source
+    of_processes: bool
+    """False: `index` is a replica thread's, within this process. True: it is a child's local rank."""
+    index: int
+    exception: str | None = None
+    """`ValueError: text`, or None where the task returned."""
+    frames: Stack = ()

@@ -1,0 +1,53 @@
+"""Stacks, as any tool printed them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from postmortem.model.common import Source, Who
+
+StackKind = Literal["python", "native"]
+
+
+class Frame(NamedTuple):
+    """A call, without its address or arguments, so that equal stacks compare equal."""
+
+    function: str
+    """As printed, qualified or not; `??` where the tool had no name."""
+    file: str | None = None
+    """The source file, or for a native frame that has none, its library."""
+    line: int | None = None
+    native: bool = False
+
+
+Stack = tuple[Frame, ...]
+"""Innermost frame first."""
+
+
+@dataclass(slots=True)
+class Thread:
+    kind: StackKind
+    """`python` also where native frames are mixed in, as by `py-spy --native`."""
+    frames: Stack
+    source: Source
+    tid: int | None = None
+    """The kernel's id (LWP). The main thread's is the pid."""
+    pthread: int | None = None
+    name: str | None = None
+    active: bool | None = None
+    owns_gil: bool | None = None
+    locals: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
+    """By index into `frames`: each name's repr. Arguments come first, in their order."""
+
+
+@dataclass(slots=True)
+class StackDump:
+    """One tool's look at the threads of one process."""
+
+    who: Who
+    threads: list[Thread]
+    source: Source
+    tool: str
+    command: str | None = None
+    fatal_signal: str | None = None
+    """Set where the stacks are those of a process that died of this signal: a core, a signal handler's print."""

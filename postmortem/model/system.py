@@ -1,0 +1,96 @@
+"""What the operating system says of processes and hosts, and what a capture says of itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from postmortem.model.common import Source, Who
+
+Status = Literal["seen", "gone", "refused", "not-tried"]
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessFacts:
+    """What does not change from one sample to the next. A process may have several, each with a part."""
+
+    who: Who
+    source: Source
+    parent: int | None = None
+    command: str | None = None
+    started: float | None = None
+    """Seconds since the epoch, on its host's clock."""
+    inner_pid: int | None = None
+    """Its pid in its own PID namespace, where that is not ours."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    live_environment: bool = False
+    """Whether `environment` is today's, read from memory, and not the one at exec."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """Of `python`, `torch`, `torch_xla`, `libtpu`, `jax`, `nccl` and the like."""
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """One thread, as `/proc` shows it."""
+
+    tid: int
+    state: str
+    name: str = ""
+    cpu_seconds: float = 0.0
+    wait_channel: str | None = None
+    syscall: str | None = None
+    """The name of the call that it is blocked in."""
+    target: str | None = None
+    """What that call is on: a path, `pipe:[N]`, `socket:[N]`, or a socket's peer as `tcp:ADDRESS:PORT`."""
+    lock_holder: int | None = None
+    """The pid that holds the file lock that it waits for."""
+    pthread: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessState:
+    """One look at a process through `/proc` or `ps`, taken before we paused it in any way."""
+
+    who: Who
+    source: Source
+    state: str
+    """The kernel's letter: R, S, D, T, t, Z."""
+    time: float | None = None
+    tracer: int | None = None
+    rss_bytes: int | None = None
+    read_bytes: int | None = None
+    written_bytes: int | None = None
+    tasks: tuple[Task, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class HostFacts:
+    host: str
+    source: Source
+    facts: Mapping[str, str]
+    """Ready to show, by label: kernel, CPUs, memory, cgroup limit, accelerator."""
+
+
+@dataclass(frozen=True, slots=True)
+class SourceLines:
+    """Lines of the job's own code, around the places where its stacks stand."""
+
+    file: str
+    lines: Mapping[int, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Capture:
+    """A manifest: one call on one host."""
+
+    host: str
+    source: Source
+    started: float
+    status: Status = "seen"
+    """Of the host. One that could not be reached has a manifest too, with `reason`."""
+    reason: str | None = None
+    boot_id: str | None = None
+    clock_offset: float = 0.0
+    """The host's clock less the collector's, in seconds."""
+    processes: Mapping[int, Status] = field(default_factory=dict)
+    whole_host: bool = False
+    """Whether every process of the job on this host was looked for, so that one not listed is not there."""

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Install the runtimes that the tests hang and crash, each in an environment of its own.
+# Usage: scripts/runtimes.sh NAME...      (an environment that is already complete is kept)
+set -euo pipefail
+
+home=${POSTMORTEM_RUNTIMES:-$HOME/.cache/postmortem-runtimes}
+
+venv() { python3 -m venv "$prefix"; }
+pip() { "$prefix/bin/python" -m pip install --quiet "$@"; }
+
+install() {
+  case $1 in
+    torch) venv; pip torch==2.13.0 numpy tabulate ;;
+    jax) venv; pip jax==0.10.2 ;;
+    xla)
+      venv
+      pip torch==2.9.0 absl-py numpy pyyaml requests
+      pip --no-deps torch_xla==2.9.0  # without libtpu
+      ;;
+    torch-old) venv; pip torch==2.5.1 numpy ;;
+    torch-new) venv; pip uv; "$prefix/bin/uv" pip install --quiet --no-cache --python "$prefix/bin/python" torch numpy ;;
+    frameworks) venv; pip torch==2.13.0; pip numpy lightning transformers accelerate ;;
+    python3.*) micromamba create --quiet --yes --prefix "$prefix" -c conda-forge "python=${1#python}" ;;
+    *) echo "unknown runtime: $1" >&2; exit 2 ;;
+  esac
+}
+
+for name in "$@"; do
+  prefix=$home/$name
+  [ -e "$prefix/.complete" ] && continue
+  echo "installing the $name runtime"
+  rm -rf "$prefix"
+  mkdir -p "$home"
+  install "$name"
+  touch "$prefix/.complete"
+done
