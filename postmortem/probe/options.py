@@ -1,0 +1,60 @@
+"""What a caller asks of the probe, and what it hears back. All of it is plain data, which `asdict` makes JSON."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Callable
+
+
+@dataclass
+class Options:
+    output: str = "dumps"
+
+    pid_all: bool = False
+    pids: list[int] = field(default_factory=list)
+    """Each with its descendants."""
+    match: str | None = None
+    cores: list[str] = field(default_factory=list)
+    logs: list[str] = field(default_factory=list)
+
+    native: str = "gdb"
+    """`gdb` or `none`."""
+    samples: int | None = None
+    """None: as many as it takes to tell whether the job moves."""
+    interval: float = 1.0
+    timeout: float = 120.0
+    """For the whole capture. What has been seen by then is kept."""
+
+    nccl_ras: bool = False
+    dump_pipe: bool = False
+
+    host: str | None = None
+    """The name to record, where it is not the host's own."""
+    py_spy: str | None = None
+    """Its path, where it is neither beside our interpreter nor on PATH."""
+    after_death: bool = False
+    """Gather the kernel's record and the cgroup's counters even if there is no process, core or log."""
+
+
+@dataclass
+class Result:
+    folder: str
+    processes: int
+    """How many were seen."""
+    samples: int
+    files: int
+    """How many logs and cores were taken in."""
+    gaps: list[dict[str, str]]
+    """Each has `what`, `why` and `remedy`."""
+
+
+OnProgress = Callable[[str, int, int], None]
+"""Given what is being done, how much of it is done, and how much there is."""
+
+
+class ProbeError(Exception):
+    """Nothing was found, or nothing could be written. The message names the cause and the remedy."""
+
+
+class NothingFound(ProbeError):
+    """There is no such process or file on this host."""
