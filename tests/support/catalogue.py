@@ -1,0 +1,110 @@
+"""The scenarios, by name. They drive the live tests, the samples and the accuracy benchmark."""
+
+from dataclasses import replace
+
+from tests.support.scenario import Scenario
+
+TORCH = Scenario("torch", "train_torch.py", "torchrun")
+MESH = Scenario("torch", "train_mesh.py", "multiprocessing", size=4)
+PIPELINE = Scenario("torch", "train_pipeline.py", "multiprocessing", size=4)
+FLAT = Scenario("torch", "train_flat.py", "torchrun")
+XLA = Scenario("xla", "train_xla.py", "xla", size=4)
+XLA_PROCESSES = Scenario("xla", "train_xla.py", "xla-processes")
+JAX = Scenario("jax", "train_jax.py", "arguments")
+FORKED = replace(TORCH, launcher="multiprocessing")  # imports torch once, so it starts soonest
+PACE = 0.03
+
+
+def plant(job, fault, *culprits, **changes):
+    return replace(job, fault=fault, culprits=culprits, **changes)
+
+
+_GLOO = {
+    "sleep": plant(TORCH, "sleep", 2, size=4),
+    "sleep-rank0": plant(TORCH, "sleep", 0, size=2),
+    "spawn-event": plant(TORCH, "event", 1, launcher="spawn", style="ddp"),
+    "spawn-rank0": plant(TORCH, "sleep", 0, launcher="spawn"),
+    "fork-busy-loop": plant(FORKED, "busy-loop", 1, style="async"),
+    "mpirun-subprocess": plant(TORCH, "subprocess", 1, launcher="mpirun", size=2),
+    "shell-socket": plant(TORCH, "socket", 0, launcher="shell", size=2),
+    "two-culprits": plant(FORKED, "sleep", 1, 3, size=4, style="ddp"),
+    "flat-sleep": plant(FLAT, "inline-sleep", 1),
+    "flat-fewer-batches": plant(FLAT, "fewer-batches", 0),
+    "mesh": plant(MESH, "sleep", 3),
+    "mesh-wrapped": plant(MESH, "event", 2, step=1100),
+    "pipeline": plant(PIPELINE, "sleep", 2),
+    "group-order": plant(MESH, "group-order", 1),
+    "other-op": plant(FORKED, "other-op", 2),
+    "other-shape": plant(FORKED, "other-shape", 1),
+    "lone-barrier": plant(FORKED, "lone-barrier", 0, style="ddp"),
+    "fewer-batches": plant(FORKED, "fewer-batches", 1),
+    "ddp-fewer-batches": plant(FORKED, "fewer-batches", 2, style="ddp"),
+    "loader": plant(TORCH, "loader", 1),
+    "queue": plant(FORKED, "queue", 2, style="async"),
+    "file": plant(FORKED, "file", 0),
+    "file-lock": plant(FORKED, "file-lock", 0, 1, 3, size=4),
+    "deadlock": plant(FORKED, "deadlock", 1),
+    "gil": plant(FORKED, "gil", 2),
+    "gil-regex": plant(FORKED, "gil-regex", 0),
+    "sigstop": plant(FORKED, "sigstop", 1, pace=PACE),
+    "debugger": plant(FORKED, "debugger", 2, pace=PACE),
+    "breakpoint": plant(TORCH, "breakpoint", 0, size=2),
+    "never-joins": plant(TORCH, "never-joins", 1),
+    "fork-never-joins": plant(FORKED, "never-joins", 2),
+    "teardown": plant(TORCH, "teardown", 1),
+    "straggler": plant(FORKED, "straggler", 2),
+    "straggler-busy": plant(FORKED, "straggler-busy", 0, style="ddp"),
+    "healthy": replace(FORKED, pace=PACE),
+    "healthy-ddp": replace(FORKED, style="ddp"),
+    "healthy-pipeline": replace(PIPELINE, pace=PACE),
+    "raise": plant(TORCH, "raise", 1, ends=True),
+}
+# These need the groups' numbers, which each version of torch lays out in its own way.
+_BY_NUMBERS = ("mesh", "mesh-wrapped", "group-order", "other-op", "fewer-batches", "healthy")
+
+_XLA = {
+    "sleep": plant(XLA, "sleep", 5, size=8),
+    "event": plant(XLA, "event", 0, style="loader"),
+    "fewer-batches": plant(XLA, "fewer-batches", 2),
+    "lone-save": plant(XLA, "lone-save", 0),
+    "lone-mesh-reduce": plant(XLA, "lone-mesh-reduce", 0),
+    "raise": plant(XLA, "raise", 3),
+    "raise-master": plant(XLA, "raise", 0),
+    "other-shape": plant(XLA, "other-shape", 1),
+    "loader": plant(XLA, "loader", 1, style="loader"),
+    "deadlock": plant(XLA, "deadlock", 2),
+    "straggler": plant(XLA, "straggler", 3),
+    "recompile": plant(XLA, "recompile", 2),
+    "healthy": replace(XLA, pace=PACE),
+    "processes-sleep": plant(XLA_PROCESSES, "sleep", 1),
+    "processes-fewer-batches": plant(XLA_PROCESSES, "fewer-batches", 2),
+    "processes-lone-save": plant(XLA_PROCESSES, "lone-save", 0),
+    "processes-lone-mesh-reduce": plant(XLA_PROCESSES, "lone-mesh-reduce", 0),
+    "processes-raise": plant(XLA_PROCESSES, "raise", 1),
+    "processes-loader": plant(XLA_PROCESSES, "loader", 2, style="loader"),
+}
+
+_JAX = {
+    "sleep": plant(JAX, "sleep", 1),
+    "jit-event": plant(JAX, "event", 0, style="jit"),
+    "mpirun-socket": plant(JAX, "socket", 1, launcher="mpirun", size=2),
+    "other-op": plant(JAX, "other-op", 2),
+    "fewer-batches": plant(JAX, "fewer-batches", 1),
+    "jit-fewer-batches": plant(JAX, "fewer-batches", 2, style="jit"),
+    "raise": plant(JAX, "raise", 2),
+    "sigstop": plant(JAX, "sigstop", 1, pace=PACE),
+    "never-joins": plant(JAX, "never-joins", 2),
+    "teardown": plant(JAX, "teardown", 1),
+    "straggler": plant(JAX, "straggler", 0, style="jit"),
+    "healthy": replace(JAX, pace=PACE),
+}
+
+SCENARIOS = {
+    **{f"torch-{name}": job for name, job in _GLOO.items()},
+    # The xla runtime's torch is 2.9, whose Flight Recorder is off.
+    **{f"torch2.9-{name}": replace(job, runtime="xla") for name, job in _GLOO.items()},
+    **{f"torch-old-{name}": replace(_GLOO[name], runtime="torch-old") for name in _BY_NUMBERS},
+    **{f"torch-new-{name}": replace(_GLOO[name], runtime="torch-new") for name in _BY_NUMBERS},
+    **{f"xla-{name}": job for name, job in _XLA.items()},
+    **{f"jax-{name}": job for name, job in _JAX.items()},
+}

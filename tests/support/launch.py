@@ -1,0 +1,100 @@
+"""Starting a scenario's job in a sandbox, and knowing when every rank is where it will stay."""
+
+import collections
+import shlex
+import shutil
+import signal
+from dataclasses import dataclass
+
+from tests.support.faults import FAULTS
+from tests.support.polling import wait_for
+from tests.support.runtimes import program
+from tests.support.sandbox import Started
+
+LOG = "job.log"
+PATIENCE = 600
+"""Seconds. Eight ranks that import torch on two busy cores take minutes."""
+
+
+@dataclass
+class Job:
+    launcher: Started
+    pids: dict[int, int]
+    """Each rank's process, as the sandbox numbers it."""
+
+
+def command_of(scenario, python):
+    script = [f"/srv/train/{scenario.script}", "--fault", scenario.fault, "--on", *map(str, scenario.culprits)]
+    for option in ("step", "size", "launcher", "style", "pace"):
+        script += [f"--{option}", str(getattr(scenario, option))]
+    size = str(scenario.size)
+    each = f"for i in $(seq 0 {scenario.size - 1}); do %s & done; wait"
+    plain = shlex.join([python, *script])
+    match scenario.launcher:
+        case "torchrun":
+            return [python, python.removesuffix("python") + "torchrun", "--nproc-per-node", size, "--", *script]
+        case "mpirun":
+            options = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", size]
+            return [program("mpirun"), *options, python, *script]
+        case "shell":
+            return ["sh", "-c", each % f"RANK=$i WORLD_SIZE={size} {plain}"]
+        case "arguments":
+            return ["sh", "-c", each % f"{plain} --process-id $i"]
+        case _:  # the script starts its own ranks
+            return [python, *script]
+
+
+def start_job(sandbox, scenario):
+    """Start the job, and return once its fault has struck."""
+    shutil.rmtree(sandbox.folder / "ready", ignore_errors=True)
+    command = command_of(scenario, sandbox.python(scenario.runtime))
+    launcher = sandbox.start(command, log=LOG, cwd="/srv/run", env=scenario.env)
+    job = Job(launcher, _await_ranks(sandbox, launcher, scenario.size))
+    fault = FAULTS[scenario.fault]
+    for rank in scenario.culprits:
+        _freeze(sandbox, job.pids[rank], scenario.fault)
+    if scenario.ends:
+        launcher.wait(PATIENCE)
+    elif not fault.moves:
+        await_stillness(sandbox, spinning=fault.spinning * len(scenario.culprits))
+        if launcher.popen.poll() is not None:
+            raise RuntimeError(f"the job ended, and should have hung:\n{launcher.output()}")
+    return job
+
+
+def _await_ranks(sandbox, launcher, size):
+    def announced():
+        ended = launcher.popen.poll() is not None
+        pids = dict(map(int, mark.name.split("-")) for mark in sandbox.folder.glob("ready/*"))
+        if len(pids) < size and ended:
+            raise RuntimeError(f"the job ended before its fault:\n{launcher.output()}")
+        return len(pids) == size and pids
+
+    return wait_for(announced, lambda: f"{size} ranks to reach the fault:\n{launcher.output()}", timeout=PATIENCE)
+
+
+def _freeze(sandbox, pid, fault):
+    """Apply the faults that come from outside the job."""
+    if fault == "sigstop":
+        sandbox.kill(pid, signal.SIGSTOP)
+    elif fault == "debugger":
+        quickly = ["-nx", "-batch", "-iex", "set auto-solib-add off"]
+        gdb = sandbox.start([program("gdb"), *quickly, "-p", pid, "-ex", "shell echo attached; exec sleep 86400"])
+        gdb.wait_for_output("attached\n")
+
+
+def await_stillness(sandbox, spinning=0):
+    """Return when, for a second, no more than `spinning` threads have had work to do.
+
+    A thread with work is runnable however busy the machine is. One that only wakes to poll is seldom so twice running.
+    """
+    looks = collections.deque(maxlen=10)
+
+    def is_still():
+        looks.append({thread for thread, state in sandbox.thread_states().items() if state in "RD"})
+        lasting = (
+            first & second & third for first, second, third in zip(looks, [*looks][1:], [*looks][2:], strict=False)
+        )
+        return len(looks) == looks.maxlen and all(len(threads) <= spinning for threads in lasting)
+
+    wait_for(is_still, "the job to come to rest", timeout=PATIENCE, interval=0.1)
