@@ -1,5 +1,6 @@
 """The diagnosis: all that a report shows, decided in advance."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -51,6 +52,16 @@ State = Literal[
     "unknown",
 ]
 Blame = Literal["culprit", "suspect", "victim", "none"]
+
+_REPORT_START = re.compile(
+    rb'(?:<!doctype html>\s*)?<!-- postmortem report -->|\{\s*"schema": \d+,\s*"generator": "postmortem '
+    rb"|postmortem verdict: "
+)
+
+
+def is_report(head: bytes) -> bool:
+    """Whether a file that starts so is a rendered diagnosis, and therefore no evidence."""
+    return _REPORT_START.match(head) is not None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""Redacts and renders a diagnosis. No reasoning."""

@@ -1,0 +1,59 @@
+"""The report as JSON. `report.schema.json`, beside this file, describes it."""
+
+import json
+from collections.abc import Sequence
+
+from postmortem.model.diagnosis import ShownFrame, Verdict
+from postmortem.model.stacks import Frame
+from postmortem.report.subject import Subject
+
+SCHEMA = 1
+
+
+def render(subject: Subject) -> str:
+    diagnosis = subject.diagnosis
+    ranks = [
+        {"id": rank.id, "rank": rank.number, "host": rank.host, "pid": rank.pid, "state": rank.state}
+        for rank in diagnosis.ranks
+    ]
+    groups = [
+        {"kind": group.kind, "count": group.count, "ranks": group.ranks, "frames": list(map(_frame, group.frames))}
+        for group in diagnosis.stack_groups
+    ]
+    members = {
+        "schema": json.dumps(SCHEMA),
+        "generator": json.dumps(subject.generator),
+        "verdict": json.dumps(_verdict(diagnosis.verdict), indent=2).replace("\n", "\n  "),
+        "job": json.dumps(diagnosis.job or None),
+        "other_jobs": json.dumps(diagnosis.other_jobs),
+        "redacted": json.dumps(subject.removed),
+        "ranks": _one_a_line(ranks),
+        "stack_groups": _one_a_line(groups),
+        "gaps": _one_a_line([{"what": gap.what, "why": gap.why, "remedy": gap.remedy} for gap in diagnosis.gaps]),
+    }
+    return "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in members.items()) + "\n}\n"
+
+
+def _verdict(verdict: Verdict) -> dict[str, object]:
+    return {
+        "outcome": verdict.outcome,
+        "cause": verdict.cause,
+        "culprits": sorted(verdict.culprits),
+        "culprit_ids": verdict.culprit_ids,
+        "suspect_ids": verdict.suspect_ids,
+        "hosts": verdict.hosts,
+        "confidence": verdict.confidence,
+        "summary": verdict.summary,
+        "location": _frame(verdict.location) if verdict.location else None,
+        "evidence": [{"text": claim.text, "source": str(claim.source)} for claim in verdict.evidence],
+        "next_steps": verdict.next_steps,
+    }
+
+
+def _frame(frame: Frame | ShownFrame) -> dict[str, object]:
+    return {"function": frame.function, "file": frame.file, "line": frame.line}
+
+
+def _one_a_line(rows: Sequence[object]) -> str:
+    """Thousands of ranks stay readable, and can be searched with grep."""
+    return "[\n    " + ",\n    ".join(map(json.dumps, rows)) + "\n  ]" if rows else "[]"

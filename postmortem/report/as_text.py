@@ -1,0 +1,143 @@
+"""The verdict for a terminal: wrapped and coloured there, and plain, one statement a line, anywhere else."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TextIO
+
+from postmortem.model.diagnosis import Diagnosis
+from postmortem.report import wording
+from postmortem.report.excerpts import code_around, folded_gaps, timeline_around_first
+from postmortem.report.subject import Subject
+
+_OUTCOME_COLOURS = {"hang": "red", "crash": "red", "slow": "yellow", "healthy": "green", "unknown": "yellow"}
+_BLAME_STYLES = {"culprit": "bold red", "suspect": "yellow"}
+_WIDEST = 110
+_MOST = 8
+
+
+class Line(NamedTuple):
+    text: str = ""
+    lead: str = ""
+    """Stands before the text, which wraps beside it."""
+    style: str = ""
+
+
+def render(subject: Subject) -> str:
+    return "".join(f"{line.lead}{line.text}".rstrip() + "\n" for line in _lines(subject))
+
+
+def show(subject: Subject, terminal: TextIO) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(file=terminal, highlight=False, markup=False, emoji=False)
+    width = min(console.width, _WIDEST)
+    for line in _lines(subject):
+        for index, row in enumerate(_wrap(line.text, max(20, width - len(line.lead)))):
+            lead = line.lead if index == 0 else " " * len(line.lead)
+            console.print(Text.assemble((lead, line.style), (row, line.style)), soft_wrap=True)
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    """Breaks at spaces, but never within a command, so that it can be copied."""
+    import textwrap
+
+    glued = "".join(
+        f"`{piece.replace(' ', chr(0))}`" if is_code else piece for piece, is_code in wording.prose_and_code(text)
+    )
+    rows = textwrap.wrap(glued, width, break_long_words=False, break_on_hyphens=False)
+    return [row.replace("\0", " ") for row in rows] or [""]
+
+
+def _lines(subject: Subject) -> Iterator[Line]:
+    diagnosis, verdict = subject.diagnosis, subject.diagnosis.verdict
+    headline = f"{verdict.outcome.upper()}, {wording.CAUSES[verdict.cause]} ({verdict.confidence} confidence)"
+    yield Line(f"postmortem verdict: {headline}", style=f"bold {_OUTCOME_COLOURS[verdict.outcome]}")
+    yield Line()
+    yield Line(verdict.summary, style="bold")
+    yield from _section("", list(_who_and_where(subject)))
+    yield from _section("", list(_code(diagnosis)))
+    yield from _section("What to do", [Line(step, f"  {n}. ") for n, step in enumerate(verdict.next_steps, 1)])
+    yield from _section(subject.extent, list(_cohorts(subject)))
+    yield from _section("What happened", list(_timeline(diagnosis)))
+    yield from _section("Evidence", list(_evidence(diagnosis)))
+    yield from _section("Not seen", list(_gaps(diagnosis)))
+    yield from _section("", list(_notes(subject)))
+
+
+def _section(title: str, lines: list[Line]) -> Iterator[Line]:
+    if lines:
+        yield Line()
+        if title:
+            yield Line(title, style="bold")
+        yield from lines
+
+
+def _rest(items: Sequence[object], most: int = _MOST) -> Iterator[Line]:
+    if len(items) > most:
+        yield Line(f"and {len(items) - most:,} more", "  ... ", "dim")
+
+
+def _who_and_where(subject: Subject) -> Iterator[Line]:
+    verdict = subject.diagnosis.verdict
+    if culprits := subject.blamed("culprit"):
+        yield Line(subject.introduce(culprits), "  Culprit  ", _BLAME_STYLES["culprit"])
+    if suspects := subject.blamed("suspect"):
+        yield Line(subject.introduce(suspects), "  Suspect  ", _BLAME_STYLES["suspect"])
+    if verdict.hosts:
+        yield Line(wording.listed(verdict.hosts), "  Bad host ")
+    if verdict.location:
+        yield Line(wording.located(verdict.location), "  At       ")
+
+
+def _code(diagnosis: Diagnosis) -> Iterator[Line]:
+    for number, text, is_here in code_around(diagnosis, 2):
+        # The indentation goes in the lead, where wrapping leaves it alone.
+        lead = f"  {'>' if is_here else ' '} {number:>5} | " + " " * min(40, len(text) - len(text.lstrip()))
+        yield Line(wording.clip(text.strip(), 200), lead, "bold" if is_here else "dim")
+
+
+def _cohorts(subject: Subject) -> Iterator[Line]:
+    shown = subject.cohorts[:_MOST]
+    names = [subject.name(cohort.ranks, 3) for cohort in shown]
+    width = min(28, max(map(len, names), default=0))
+    for name, (_, (rank, *_)) in zip(names, shown, strict=True):
+        text = wording.clip(wording.doing(rank), 200)
+        if rank.location and rank.location.file and wording.place(rank.location).rpartition("/")[2] not in text:
+            text += f", at {wording.short_place(rank.location)}"
+        mark = {"culprit": ">", "suspect": "?"}.get(rank.blame, " ")
+        yield Line(text, f"  {mark} {name:<{width}}  ", _BLAME_STYLES.get(rank.blame, ""))
+    yield from _rest(subject.cohorts)
+
+
+def _timeline(diagnosis: Diagnosis) -> Iterator[Line]:
+    for moment in timeline_around_first(diagnosis, _MOST):
+        text = f"{moment.who}: " * bool(moment.who) + wording.clip(moment.text, 200)
+        text += f" (x{moment.repeats:,})" * (moment.repeats > 1)
+        lead = f"  {'>' if moment.role == 'first' else ' '} " + f"{moment.time}  " * bool(moment.time)
+        yield Line(text, lead, "bold red" if moment.role == "first" else "")
+    yield from _rest(diagnosis.timeline)
+
+
+def _evidence(diagnosis: Diagnosis) -> Iterator[Line]:
+    for claim in diagnosis.verdict.evidence[:_MOST]:
+        yield Line(wording.clip(claim.text, 500), "  - ")
+        yield Line(str(claim.source), "    ", "dim")
+    yield from _rest(diagnosis.verdict.evidence)
+
+
+def _gaps(diagnosis: Diagnosis) -> Iterator[Line]:
+    gaps = folded_gaps(diagnosis)
+    for gap in gaps[:_MOST]:
+        yield Line(f"{gap.what}: {gap.why}", "  - ")
+        if gap.remedy:
+            yield Line(gap.remedy, "    ", "dim")
+    yield from _rest(gaps)
+
+
+def _notes(subject: Subject) -> Iterator[Line]:
+    diagnosis = subject.diagnosis
+    if diagnosis.other_jobs:
+        others = wording.listed(diagnosis.other_jobs)
+        yield Line(f"This is job {diagnosis.job}. The input also holds {others}; choose with --job ID.")
+    if subject.removed:
+        yield Line(subject.privacy, style="dim")

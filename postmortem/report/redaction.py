@@ -1,0 +1,51 @@
+"""Takes out of text what must not be posted, and remembers what kinds of thing it took."""
+
+from collections.abc import Iterable, Iterator
+
+from postmortem.report.hosts import HostAliases
+from postmortem.report.secret_pairs import is_secret
+from postmortem.report.secrets import NAMED_VALUES, USER_NAMES, Span, find_secrets
+
+MARK = "[redacted]"
+_USER = "USER"
+
+
+class Redactor:
+    """`hosts`, where given, are replaced by aliases, and so is every network address."""
+
+    def __init__(self, *, secrets: bool = True, hosts: Iterable[str] | None = None) -> None:
+        self.secrets = secrets
+        self.removed: set[str] = set()
+        self._aliases = None if hosts is None else HostAliases(hosts, self.removed)
+
+    def text(self, text: str) -> str:
+        """Keeps every line break, so that line numbers hold."""
+        pieces, done = [], 0
+        for span in self._spans(text):
+            pieces += [text[done : span.start], _USER if span.kind == USER_NAMES else MARK]
+            done = span.end
+        text = "".join(pieces) + text[done:]
+        return self._aliases.replace(text) if self._aliases else text
+
+    def value(self, name: str, value: str) -> str:
+        """For a value whose name stands apart from it, as in a table."""
+        if self.secrets and is_secret(name, value):
+            self.removed.add(NAMED_VALUES)
+            return MARK
+        return self.text(value)
+
+    def _spans(self, text: str) -> Iterator[Span]:
+        """In order, with those that overlap joined."""
+        current = None
+        for span in sorted(find_secrets(text)) if self.secrets else ():
+            if text[span.start : span.end] == MARK:
+                continue
+            self.removed.add(span.kind)
+            if current and span.start <= current.end:
+                current = current._replace(end=max(current.end, span.end))
+                continue
+            if current:
+                yield current
+            current = span
+        if current:
+            yield current

@@ -1,0 +1,97 @@
+"""Finds what must not be posted, by its own shape or by the text before it.
+
+Each pattern starts at a fixed word or a boundary, and what may fail after that is bounded, so a search is linear.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from postmortem.report.secret_pairs import secret_values
+
+TOKENS = "tokens and keys"
+URL_PASSWORDS = "passwords in URLs"
+NAMED_VALUES = "values named as secrets"
+USER_NAMES = "user names"
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    kind: str
+
+
+class _Rule(NamedTuple):
+    kind: str
+    hints: tuple[str, ...]
+    """In lower case. Text that holds none of them is not searched."""
+    pattern: str
+    """Its first group is what goes."""
+
+
+# A token may follow an escaped line break, a percent escape or a colour code, each of which ends in a letter or digit.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[\[;0-9][0-9\[]m))"
+_HAS_DIGIT_OR_CAPITAL = r"(?=[a-z_-]{0,60}[0-9A-Z])"
+
+
+def _token(hints: str, pattern: str) -> _Rule:
+    return _Rule(TOKENS, tuple(hints.split()), rf"{_START}({pattern})")
+
+
+_RULES = (
+    _token("hf_ api_org_", r"(?:hf|hf_oauth|api_org)_[A-Za-z0-9]{20,}"),  # Hugging Face
+    _token("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"gh[pousr]_[A-Za-z0-9]{16,}|github_pat_\w{16,}"),
+    _token("glpat- gldt- glrt- glptt-", r"gl(?:pat|dt|rt|ptt)-[\w.-]{16,}"),  # GitLab
+    _token("sk-", rf"sk-{_HAS_DIGIT_OR_CAPITAL}[\w-]{{18,}}"),  # OpenAI, Anthropic and their like
+    _token("k_live_ k_test_ whsec_", r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{12,}"),  # Stripe
+    _token("akia asia", r"(?:AKIA|ASIA)[A-Z0-9]{12,}"),  # AWS
+    _token("aiza ya29. gocspx- 1//0", r"AIza[\w-]{20,}|ya29\.[\w.-]{16,}|GOCSPX-[\w-]{16,}|1//0[\w-]{30,}"),  # Google
+    _token("xox xapp-", r"(?:xox[abeoprs]|xapp)-[A-Za-z0-9-]{10,}"),  # Slack
+    _token("wandb_v1_ local-", r"wandb_v1_[\w-]{16,}|local-[0-9a-f]{40}"),
+    _token("pypi-a npm_ dckr_pat_", r"pypi-A[\w-]{20,}|npm_[A-Za-z0-9]{30,}|dckr_pat_[\w-]{16,}"),
+    _token("nvapi- dapi gsk_ r8_ xai-", r"nvapi-[\w-]{20,}|dapi[0-9a-f]{32}|(?:gsk_|r8_|xai-)[A-Za-z0-9]{30,}"),
+    _token("hvs. tskey- dop_v1_", r"(?:hvs\.|tskey-|dop_v1_)[\w-]{20,}"),  # Vault, Tailscale, DigitalOcean
+    _token("sg.", r"SG\.[\w-]{16,40}\.[\w-]{16,}"),  # SendGrid
+    _token("eyj", r"eyJ[\w-]{16,}(?:\.[\w-]+){0,4}"),  # a JWT, or other JSON in base64
+    _Rule(TOKENS, ("hooks.slack.com", "/api/webhooks/"), r"(?:hooks\.slack\.com/\w{1,20}|/api/webhooks)/([\w/-]{16,})"),
+    _Rule(TOKENS, ("bearer ",), rf"[Bb]earer {_HAS_DIGIT_OR_CAPITAL}([\w.~+/=-]{{8,}})"),
+    _Rule(TOKENS, ("wandb",), r"wandb[ .]login[ (](?:--\w{1,12} ){0,3}[\"']?([0-9a-f]{32,})"),
+    _Rule(URL_PASSWORDS, ("@",), r":\\?/\\?/[^\s/:@\"'\[]{0,100}:(?!\d{1,5}/)([^\s\"'<>]{1,300})@(?=[\w\[])"),
+    _Rule(URL_PASSWORDS, ("@",), r"https?://([\w-]{20,300})@"),
+    _Rule(NAMED_VALUES, ("curl ",), r" (?:-u|--user)[ =][\"']?[^\s:]{1,100}:([^\s\"']+)"),
+    _Rule(NAMED_VALUES, ("sshpass", "docker login"), r"(?:sshpass|docker login[^\n]{0,100}?) -p ?[\"']?([^\s\"']+)"),
+    _Rule(NAMED_VALUES, ("login ",), r"\blogin \S{1,100}\s{1,10}password (\S+)"),  # .netrc
+    _Rule(
+        USER_NAMES,
+        ("home", "users"),
+        r"(?:^|[/\\])(?:home\d{0,2}|homes|[Uu]sers)(?:\\{0,2}/|\\{1,2})(?:(?:users|\d{1,8}|[a-z])/(?=\w{2,40}/))?"
+        r"(?!USER\b)(\w(?:[\w.@-]{0,62}\w)?)",
+    ),
+)
+_ANY_HINT = re.compile("|".join(re.escape(hint) for rule in _RULES for hint in rule.hints))
+_SHORT = 200
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----")
+_LONGEST_KEY = 16_000
+_KEY_LINE = re.compile(r"(?<![A-Za-z0-9+/=\\])[A-Za-z0-9+/=]{16,}|(?<=\\n)[A-Za-z0-9+/=]+|[A-Za-z0-9+/]{1,15}=+")
+
+
+def find_secrets(text: str) -> Iterator[Span]:
+    """What to remove from `text`, in no order and perhaps overlapping. No span holds a line break."""
+    lower = text.lower()
+    if len(text) > _SHORT or _ANY_HINT.search(lower):
+        for rule in _RULES:
+            if any(hint in lower for hint in rule.hints):
+                yield from (Span(*found.span(1), rule.kind) for found in re.finditer(rule.pattern, text, re.MULTILINE))
+    if "private key" in lower:
+        yield from _private_keys(text)
+    yield from (Span(start, end, NAMED_VALUES) for start, end in secret_values(text))
+
+
+def _private_keys(text: str) -> Iterator[Span]:
+    """The lines of each key, one by one, because a launcher may have put its prefix before each."""
+    end = 0
+    while header := _PRIVATE_KEY.search(text, end):
+        end = text.find("-----END", header.end(), header.end() + _LONGEST_KEY)
+        if end < 0:
+            end = header.end() + _LONGEST_KEY
+        yield from (Span(*line.span(), TOKENS) for line in _KEY_LINE.finditer(text, header.end(), end))

@@ -1,0 +1,88 @@
+"""What each format is given: a cleaned diagnosis, and the few views of it that they share."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from postmortem.model.diagnosis import Blame, Diagnosis, RankView, StackGroup
+from postmortem.report import wording
+
+BLAME_ORDER: dict[Blame, int] = {"culprit": 0, "suspect": 1, "victim": 2, "none": 3}
+
+
+class Cohort(NamedTuple):
+    """Ranks that bear the same blame and do the same thing at the same line."""
+
+    names: str
+    ranks: list[RankView]
+
+    @property
+    def first(self) -> RankView:
+        return self.ranks[0]
+
+
+@dataclass(frozen=True)
+class Subject:
+    diagnosis: Diagnosis
+    generator: str
+    """Our name and version."""
+    redacted: bool
+    removed: tuple[str, ...]
+    """The kinds of thing that were taken out."""
+
+    @cached_property
+    def cohorts(self) -> list[Cohort]:
+        """Culprits first, then suspects; then the largest first."""
+        alike = defaultdict(list)
+        for rank in self.diagnosis.ranks:
+            alike[rank.blame, rank.state, rank.detail, rank.location].append(rank)
+        groups = sorted(alike.values(), key=lambda ranks: (BLAME_ORDER[ranks[0].blame], -len(ranks)))
+        return [Cohort(self.name(ranks), ranks) for ranks in groups]
+
+    @cached_property
+    def by_id(self) -> dict[str, RankView]:
+        return {rank.id: rank for rank in self.diagnosis.ranks}
+
+    @cached_property
+    def hosts(self) -> set[str]:
+        return {rank.host for rank in self.diagnosis.ranks if rank.host}
+
+    def blamed(self, blame: Blame) -> list[RankView]:
+        return [rank for rank in self.diagnosis.ranks if rank.blame == blame]
+
+    def name(self, ranks: Iterable[RankView], most: int = 6) -> str:
+        return wording.name_ranks(list(ranks), self.diagnosis.noun, most)
+
+    def introduce(self, ranks: list[RankView]) -> str:
+        """ "rank 5 (host w0, pid 4312)", or for several, their names and hosts."""
+        if len(ranks) == 1:
+            where = wording.whereabouts(ranks[0]) if ranks[0].number is not None else ""
+        else:
+            hosts = sorted({rank.host for rank in ranks if rank.host}, key=wording.natural_order)
+            where = f"on {wording.listed(hosts, 3)}" if hosts else ""
+        return self.name(ranks) + (f" ({where})" if where else "")
+
+    def members(self, group: StackGroup) -> list[RankView]:
+        return [self.by_id[key] for key in group.rank_ids if key in self.by_id]
+
+    def describe(self, group: StackGroup) -> str:
+        """ "7 threads of ranks 0-4, 6-7"."""
+        names = self.name(self.members(group))
+        return wording.counted(group.count, "thread") + (f" of {names}" if names else "")
+
+    @property
+    def extent(self) -> str:
+        """ "8 cores on 2 hosts"; empty where no rank is known."""
+        if not self.diagnosis.ranks:
+            return ""
+        ranks = wording.counted(len(self.diagnosis.ranks), self.diagnosis.noun)
+        return f"{ranks} on {wording.counted(len(self.hosts), 'host')}" if self.hosts else ranks
+
+    @property
+    def privacy(self) -> str:
+        removed = f" Removed: {', '.join(self.removed)}." if self.removed else ""
+        if not self.redacted:
+            return "Not redacted: this report may hold secrets." + removed
+        return "Redacted." + (removed or " No secret or user name was found.")

@@ -1,0 +1,124 @@
+"""The small phrases that all formats share."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from postmortem.model.diagnosis import Cause, RankView, ShownFrame, State
+from postmortem.model.stacks import Frame
+
+CAUSES: dict[Cause, str] = {
+    "missed-collective": "missed collective",
+    "mismatched-collective": "mismatched collective",
+    "early-exit": "early exit",
+    "data-stall": "data stall",
+    "io-stall": "I/O stall",
+    "lock-deadlock": "lock deadlock",
+    "compiling": "compiling",
+    "slow": "straggler",
+    "startup": "stuck in start-up",
+    "shutdown": "stuck in shutdown",
+    "stopped": "stopped from outside",
+    "fabric": "network or interconnect",
+    "signal": "fatal signal",
+    "exception": "exception",
+    "host-oom": "host out of memory",
+    "device-oom": "device out of memory",
+    "terminated": "ended from outside",
+    "device-fault": "device fault",
+    "undetermined": "cause undetermined",
+    "none": "no fault found",
+}
+_STATES: dict[State, str] = {
+    "in-collective": "in a collective",
+    "waiting-for-device": "waiting for the device",
+    "waiting-for-io": "waiting for I/O",
+    "waiting-for-lock": "waiting for a lock",
+    "unknown": "state unknown",
+}
+_CODE_SPAN = re.compile(r"(?<![^\s(])`([^`]+)`(?![^\s.,;:)])")
+_DIGITS = re.compile(r"(\d{1,18})")
+_LIBRARY_ROOT = re.compile(r".*/(?:(?:site|dist)-packages|lib/python\d[\d.t]*)/")
+
+
+def state_name(state: State) -> str:
+    return _STATES.get(state, state.replace("-", " "))
+
+
+def plural(noun: str) -> str:
+    return noun + ("es" if noun.endswith("s") else "s")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun if count == 1 else plural(noun)}"
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def listed(items: Sequence[str], most: int = 6) -> str:
+    rest = len(items) - most
+    return ", ".join(items[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def number_ranges(numbers: Iterable[int], most: int = 6) -> str:
+    """ "0-4, 6-127"; past `most` runs, how many numbers are left."""
+    runs: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    shown = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs[:most])
+    rest = sum(last - first + 1 for first, last in runs[most:])
+    return shown + (f" and {rest:,} more" if rest else "")
+
+
+def name_ranks(ranks: Sequence[RankView], noun: str, most: int = 6) -> str:
+    """ "ranks 0-4, 6", with the ids of those that have no number."""
+    numbers = [rank.number for rank in ranks if rank.number is not None]
+    ids = [rank.id for rank in ranks if rank.number is None]
+    parts = [number_ranges(numbers, most), listed(ids, max(1, most // 3))]
+    return f"{noun if len(ranks) == 1 else plural(noun)} {', '.join(filter(None, parts))}" if ranks else ""
+
+
+def whereabouts(rank: RankView) -> str:
+    return ", ".join(filter(None, [rank.host and f"host {rank.host}", rank.pid and f"pid {rank.pid}"]))
+
+
+def doing(rank: RankView) -> str:
+    return rank.detail or state_name(rank.state)
+
+
+def place(frame: Frame | ShownFrame) -> str:
+    return (frame.file or "") + (f":{frame.line}" if frame.file and frame.line else "")
+
+
+def short_place(frame: Frame | ShownFrame) -> str:
+    """A library's file from its package on, and any other by its last two parts."""
+    whole = place(frame)
+    root = _LIBRARY_ROOT.match(whole)
+    return whole[root.end() :] if root else "/".join(whole.split("/")[-1 if frame.native else -2 :])
+
+
+def located(frame: Frame | ShownFrame) -> str:
+    return f"{place(frame)} in {frame.function}" if frame.file else frame.function
+
+
+def prose_and_code(advice: str) -> list[tuple[str, bool]]:
+    """Our own advice in pieces, each with whether it stood in backticks."""
+    return [(piece, index % 2 == 1) for index, piece in enumerate(_CODE_SPAN.split(advice)) if piece]
+
+
+def natural_order(name: str) -> list[tuple[str, int]]:
+    """A sort key under which `w2` comes before `w10`."""
+    pieces = [*_DIGITS.split(name), "-1"]
+    return [(text, int(number)) for text, number in zip(pieces[::2], pieces[1::2], strict=True)]
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:.4g} {unit}" if count >= 1000 else f"{count:.3g} {unit}"
+        count /= 1024
+    return f"{count:.3g} TiB"
