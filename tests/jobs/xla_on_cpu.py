@@ -63,11 +63,11 @@ def overwrite_statics(values):
 def compile_in_turns(size):
     """Have replicas sync one by one until the graphs are cached: those that compile together never meet."""
     step_marker = torch_xla._XLAC._xla_step_marker
-    turn = threading.Lock()
+    all_here, turn = threading.Barrier(size), threading.Lock()
     syncs = collections.Counter()
 
     def sync_in_turn(*arguments, **options):
-        xm.wait_device_ops([str(torch_xla.device())])
+        all_here.wait()  # so that the graph before can finish while one of us has the turn
         with turn:
             step_marker(*arguments, **options)
             syncs[threading.get_ident()] += 1
@@ -100,9 +100,13 @@ def one_process_a_core(plan):
     pjrt.plugins = Chips(plan.size)
     xr._init_world_size_ordinal = lambda: None
 
-    devices, set_replication = xm.get_xla_supported_devices, xm.set_replication
-    xm.get_xla_supported_devices = lambda: devices()[:1]
-    xm.set_replication = lambda device, _: set_replication(device, devices())
+    set_replication = xm.set_replication
+
+    def replicate_on_both_and_show_one(device, devices):
+        set_replication(device, devices)
+        xm.get_xla_supported_devices = lambda: devices[:1]
+
+    xm.set_replication = replicate_on_both_and_show_one
 
     groups = [[0], [1]]
     all_reduce, begin_step = xm.all_reduce, Plan.begin_step
