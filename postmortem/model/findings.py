@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from postmortem.model.common import Gap, Identity
 from postmortem.model.events import Event
-from postmortem.model.progress import Counters, PoolResult, Progress
+from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught
 from postmortem.model.recorded import CoreLog, MemoryCurve
 from postmortem.model.stacks import StackDump
 from postmortem.model.system import Capture, HostFacts, ProcessFacts, ProcessState, SourceLines
@@ -24,6 +24,7 @@ Finding = (
     | Progress
     | SourceLines
     | StackDump
+    | Uncaught
 )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from postmortem.model.common import Source, Who
 from postmortem.model.stacks import Stack
@@ -57,6 +57,8 @@ class Progress:
     origin: str
     """For the reader: "Flight Recorder", "the group's own counters", "NCCL RAS"."""
     groups: tuple[GroupProgress, ...]
+    phase: Literal["unstarted", "ready", "destroyed"] | None = None
+    """Of torch.distributed, where memory was read and has it imported. A job that never uses it is `unstarted`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,4 +85,17 @@ class PoolResult:
     index: int
     exception: str | None = None
     """`ValueError: text`, or None where the task returned."""
+    frames: Stack = ()
+    ordinal: int | None = None
+    """A replica thread's global ordinal."""
+
+
+@dataclass(frozen=True, slots=True)
+class Uncaught:
+    """The exception that ended a script whose process lives on, in an exit hook or waiting for its threads."""
+
+    who: Who
+    source: Source
+    exception: str
+    """`ValueError: text`."""
     frames: Stack = ()

@@ -2,12 +2,33 @@
 
 from __future__ import annotations
 
+import json
+from contextlib import closing
+
+from postmortem.probe.memory.reading import Reader
+from postmortem.probe.memory.space import Space
+from postmortem.schema.memory import FILE, VERSION, Reading
+
 
 def read(pid: int, py_spy: bytes | None = None) -> dict[str, bytes]:
-    """The files of one sample, by name. `py_spy` is that sample's raw `py-spy dump --json --locals`."""
-    return {}
+    """The files of one sample, by name; none for a process that is not Python, or is gone."""
+    reading: Reading | None = None
+    try:
+        with closing(Space(pid)) as space:
+            reading = Reader(space).everything()
+    except PermissionError:
+        reading = {"postmortem_memory": VERSION, "gaps": [{"what": "its memory", "why": "permission was denied"}]}
+    except OSError:
+        pass
+    if reading is None:
+        return {}
+    return {FILE: json.dumps({key: part for key, part in reading.items() if part}, indent=1).encode() + b"\n"}
 
 
 def pulse(pid: int) -> dict[str, int]:
     """The numbers that change as the process advances, by name; empty where it has none that we can read."""
-    return {}
+    try:
+        with closing(Space(pid)) as space:
+            return Reader(space).pulse()
+    except OSError:
+        return {}

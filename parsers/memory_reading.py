@@ -1,0 +1,77 @@
+"""`memory.json`: what the probe read from a process's memory."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from postmortem.model.common import Gap, Identity, Source, Who
+from postmortem.model.findings import Finding
+from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught
+from postmortem.model.stacks import Frame, Stack
+from postmortem.model.system import ProcessFacts
+from postmortem.parsers.checked import maybe, of_type, table
+from postmortem.parsers.document import DocumentFormat
+from postmortem.parsers.memory_groups import group_progress
+from postmortem.schema import memory
+
+_PHASES: dict[str, Literal["unstarted", "ready", "destroyed"]] = {
+    "unstarted": "unstarted",
+    "ready": "ready",
+    "destroyed": "destroyed",
+}
+_REMEDY = (
+    "Collect again, as the job's user with the right to trace it. If it stays, this build is not one that we know: "
+    "the verdict then rests on stacks."
+)
+
+
+def _recognises(head: bytes) -> bool:
+    return head.lstrip(b"{ \t\r\n").startswith(f'"{memory.MARK}"'.encode())
+
+
+def _parse(data: bytes, name: str) -> Iterator[Finding]:
+    reading = of_type(json.loads(data), dict)
+    if reading[memory.MARK] != memory.VERSION:
+        yield Gap(name, "It was written by another version of postmortem.", "Report with the version that collected.")
+        return
+    source = Source(name)
+    for gap in reading.get("gaps", ()):
+        what, why = of_type(gap["what"], str), of_type(gap["why"], str)
+        yield Gap(f"{what[:1].upper()}{what[1:]} ({name})", f"It could not be read from memory: {why}.", _REMEDY)
+    yield from _facts(reading, source)
+    yield from _failures(reading, source)
+    metrics, variables = (table(reading.get(key, {}), int) for key in ("metrics", "variables"))
+    if metrics or variables:
+        yield Counters(Who(), source, metrics, variables)
+    if "distributed" in reading:
+        groups = tuple(group_progress(group) for group in reading.get("groups", ()))
+        yield Progress(Who(), source, "the groups' own counters", groups, _PHASES.get(reading["distributed"]))
+
+
+def _facts(reading: dict[str, Any], source: Source) -> Iterator[Finding]:
+    environment, versions = (table(reading.get(key, {}), str) for key in ("environment", "versions"))
+    yield ProcessFacts(Who(), source, environment=environment, live_environment=bool(environment), versions=versions)
+    for identity in reading.get("identities", ()):
+        origin = f"{of_type(identity['runtime'], str)}'s globals"
+        yield Identity(Who(rank=maybe(identity["rank"], int)), origin, source, maybe(identity["world_size"], int))
+
+
+def _failures(reading: dict[str, Any], source: Source) -> Iterator[Finding]:
+    for task in reading.get("pool_tasks", ()):
+        if task["state"] != "running":
+            exception, frames = _failure(task["failure"]) if task["failure"] else (None, ())
+            index, ordinal = of_type(task["index"], int), maybe(task["ordinal"], int)
+            yield PoolResult(Who(), source, bool(task["of_processes"]), index, exception, frames, ordinal)
+    if "uncaught" in reading:
+        yield Uncaught(Who(), source, *_failure(reading["uncaught"]))
+
+
+def _failure(failure: dict[str, Any]) -> tuple[str, Stack]:
+    frames = tuple(
+        Frame(of_type(frame["function"], str), of_type(frame["file"], str), maybe(frame["line"], int))
+        for frame in failure["frames"]
+    )
+    return of_type(failure["exception"], str), frames
+
+
+DOCUMENT = DocumentFormat("memory reading", _recognises, _parse)

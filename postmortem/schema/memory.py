@@ -1,0 +1,98 @@
+"""`memory.json`: what was read from one process's memory in one sample. A part that was not there has no key."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+FILE = "memory.json"
+MARK = "postmortem_memory"
+"""The first key. Its value is the version."""
+VERSION = 1
+
+C10D, JAX, TORCH_XLA = "torch.distributed", "JAX", "torch_xla"
+
+
+class StoredIdentity(TypedDict):
+    runtime: str
+    rank: int | None
+    world_size: int | None
+
+
+class StoredFrame(TypedDict):
+    function: str
+    file: str
+    line: int | None
+
+
+class Failure(TypedDict):
+    exception: str
+    frames: list[StoredFrame]
+    """Innermost first."""
+
+
+class PoolTask(TypedDict):
+    of_processes: bool
+    index: int
+    ordinal: int | None
+    state: str
+    """`running`, `returned` or `raised`."""
+    failure: Failure | None
+
+
+class Operation(TypedDict, total=False):
+    name: str
+    """As torch names it: `gloo:all_reduce`, `nccl:send 0->1`."""
+    seq: int
+    done: bool
+    order: int
+    p2p: bool
+    shapes: list[list[int]]
+    dtypes: list[str]
+    time: float
+
+
+class Backend(TypedDict, total=False):
+    """One backend of a group, with its counters as it keeps them."""
+
+    kind: str
+    """`gloo` or `nccl`."""
+    sequence: int
+    """Gloo counts sends and receives in it; NCCL does not."""
+    collectives: int
+    """Gloo's count of tags, which only collectives take."""
+    p2p: int
+    last_enqueued: int
+    last_completed: int
+    pending: list[Operation]
+    """The work in its queues. Absent where they could not be read."""
+    recorded: list[Operation]
+    """From the Flight Recorder's ring, oldest first: what is unfinished, and the last few that are finished."""
+
+
+class Group(TypedDict, total=False):
+    name: str
+    description: str
+    members: list[int]
+    member_range: list[int]
+    """In place of `members`, where they are evenly spaced: start, stop and step."""
+    backends: list[Backend]
+
+
+class StoredGap(TypedDict):
+    what: str
+    why: str
+
+
+class Reading(TypedDict, total=False):
+    postmortem_memory: int
+    versions: dict[str, str]
+    environment: dict[str, str]
+    identities: list[StoredIdentity]
+    variables: dict[str, int]
+    metrics: dict[str, int]
+    pool_tasks: list[PoolTask]
+    uncaught: Failure
+    distributed: str
+    """torch.distributed's phase, where it is imported: `unstarted`, `ready` or `destroyed`."""
+    groups: list[Group]
+    gaps: list[StoredGap]

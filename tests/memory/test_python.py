@@ -1,0 +1,91 @@
+"""Python's globals, frames and exceptions, on every version."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from postmortem.model.common import Gap, Identity
+from postmortem.model.progress import Counters, PoolResult, Uncaught
+from postmortem.model.system import ProcessFacts
+from postmortem.probe import memory
+from postmortem.probe.memory.interpreter import find_interpreter
+from postmortem.probe.memory.space import Space
+from tests.memory.reading import findings_of, findings_once, outer_pid
+from tests.support.runtimes import program
+
+TARGET = Path(__file__).with_name("pjrt.py")
+TOKEN = "opensesame-1234"
+SLOW = [pytest.param(f"python3.{minor}", marks=pytest.mark.slow) for minor in (9, 10, 12, 13, 14)]
+
+
+@pytest.fixture(params=["ours", "/usr/bin/python3", "python3.8", *SLOW])
+def python(request, sandbox):
+    if request.param.startswith("python3."):
+        return sandbox.python(request.param)
+    return sys.executable if request.param == "ours" else program(request.param)
+
+
+def start(sandbox, python, *arguments, **env):
+    started = sandbox.start([python, TARGET, *arguments], env={"HF_TOKEN": TOKEN, **env})
+    return outer_pid(sandbox, started.pid)
+
+
+def line_of(code):
+    return next(
+        number for number, line in enumerate(TARGET.read_text().splitlines(), 1) if line.strip().startswith(code)
+    )
+
+
+def assert_raised_in_fail(failure, index):
+    assert failure.exception == f"ValueError: bad batch é€ <hidden>, {index}"
+    assert failure.frames[0][:3] == ("fail", str(TARGET), line_of("raise ValueError"))
+
+
+def test_globals_environment_and_version(sandbox, python):
+    pid = start(sandbox, python, "threads", "wait", "return")
+    found = findings_once(pid, lambda found: found.all(PoolResult))
+    assert found.one(Counters).variables == memory.pulse(pid) == {"step": 41, "negative": -(2**45), "größe": 7}
+    assert (found.one(Identity).who.rank, found.one(Identity).world_size) == (300, 512)
+    facts = found.one(ProcessFacts)
+    assert facts.environment["RANK"] == "17" and "HF_TOKEN" not in facts.environment
+    assert facts.versions["python"] == sandbox.run([python, "-V"]).stdout.split()[1]
+    assert not found.all(Gap) and not found.all(Uncaught)
+    space = Space(pid)
+    assert find_interpreter(space).hash is not None
+    space.close()
+
+
+@pytest.mark.parametrize(("state", "ranks"), [("unset", []), ("materialised", [300])])
+def test_only_attributes_that_were_set_give_a_rank(sandbox, python, state, ranks):
+    pid = start(sandbox, python, "threads", "wait", "return", STATE=state)
+    found = findings_once(pid, lambda found: found.all(PoolResult))
+    assert [identity.who.rank for identity in found.all(Identity)] == ranks
+
+
+@pytest.mark.parametrize("pool", ["threads", "processes"])
+@pytest.mark.parametrize("fates", ["return wait raise return", "raise wait wait", "return raise wait raise"])
+def test_what_a_pool_hides(sandbox, python, pool, fates):
+    ended = {index: fate for index, fate in enumerate(fates.split()) if fate != "wait"}
+    pid = start(sandbox, python, pool, *fates.split())
+    results = findings_once(pid, lambda found: len(found.all(PoolResult)) == len(ended)).all(PoolResult)
+    assert {result.index: "raise" if result.exception else "return" for result in results} == ended
+    for result in results:
+        assert result.of_processes == (pool == "processes")
+        assert result.ordinal == (None if result.of_processes else 8 + result.index)
+        if result.exception:
+            assert_raised_in_fail(result, result.index)
+            assert (result.frames[1].function, result.frames[1].line) == ("task", line_of("fail(index)"))
+
+
+def test_the_exception_of_a_script_that_lingers_in_an_exit_hook(sandbox, python):
+    found = findings_once(start(sandbox, python, "uncaught"), lambda found: found.all(Uncaught))
+    assert_raised_in_fail(found.one(Uncaught), 0)
+    assert [frame.function for frame in found.one(Uncaught).frames] == ["fail", "<module>"]
+
+
+def test_other_programs_and_ended_ones_give_nothing():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        assert findings_of(process.pid) == [] and memory.pulse(process.pid) == {}
+    assert findings_of(process.pid) == [] and memory.pulse(process.pid) == {}
