@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import functools
 import os
 import queue
 import re
@@ -103,6 +104,10 @@ def check_labels():
     raise ValueError("label 1000 is outside the 1000 classes")
 
 
+def decode_image():
+    ctypes.string_at(0)
+
+
 def augment():
     time.sleep(0.6)
 
@@ -126,7 +131,7 @@ ONCE = {
     "gil-regex": in_background(clean_text),
     "breakpoint": inspect_batch,
     "raise": check_labels,
-    "segfault": lambda: ctypes.string_at(0),
+    "segfault": decode_image,
 }
 EVERY_STEP = {"straggler": augment, "straggler-busy": resample}
 
@@ -135,4 +140,4 @@ def due(plan, rank, step):
     """What this rank has to do after this step. The caller calls it, so that no stack shows the choice."""
     if plan.fault in EVERY_STEP and rank in plan.culprits and step >= plan.step:
         return EVERY_STEP[plan.fault]
-    return ONCE.get(plan.strikes(rank, step), lambda: time.sleep(plan.pace))
+    return ONCE.get(plan.strikes(rank, step), functools.partial(time.sleep, plan.pace))

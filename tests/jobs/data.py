@@ -1,4 +1,4 @@
-"""The data of the torch and torch_xla jobs."""
+"""The data and the model of the torch and torch_xla jobs."""
 
 import torch
 from chores import read_shard
@@ -25,3 +25,7 @@ class Shards(Dataset):
 
 def make_loader(rank, plan, workers=0):
     return DataLoader(Shards(rank, plan), batch_size=BATCH, num_workers=workers)
+
+
+def make_model():
+    return torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 1))

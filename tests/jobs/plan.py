@@ -31,7 +31,7 @@ class Plan:
         """How many batches this rank's share of the data holds."""
         if self.fault == "fewer-batches":
             return self.step if rank in self.culprits else self.step + 1
-        return self.step if self.fault == "teardown" else ENDLESS
+        return self.step if self.fault in ("teardown", "epoch-end") else ENDLESS
 
     def begin_step(self, rank, step):
         if step == self.step - 1:

@@ -5,7 +5,7 @@ import threading
 import chores
 import torch
 import torch.distributed as dist
-from data import make_loader
+from data import make_loader, make_model
 from plan import read_plan
 from torch_launch import join, launch
 
@@ -75,7 +75,7 @@ def main(rank, plan):
     join(rank, plan)
 
     torch.manual_seed(0)
-    model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 1))
+    model = make_model()
     if plan.style == "ddp":
         model = torch.nn.parallel.DistributedDataParallel(model)
     train(model, make_loader(rank, plan, workers=2 if plan.fault == "loader" else 0), rank, plan)

@@ -8,7 +8,7 @@ import torch
 import torch_xla
 import torch_xla.core.xla_model as xm
 import xla_on_cpu
-from data import make_loader
+from data import make_loader, make_model
 from plan import read_plan
 from torch_xla.distributed.parallel_loader import MpDeviceLoader
 
@@ -59,7 +59,7 @@ def train(model, loader, index, plan):
 
 
 def main(index, plan):
-    model = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 1))
+    model = make_model()
     model.to(torch_xla.device())
     train(model, MpDeviceLoader(make_loader(index, plan), torch_xla.device()), index, plan)
     xm.rendezvous("end of epoch")

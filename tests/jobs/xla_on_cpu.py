@@ -15,6 +15,8 @@ import mmap
 import os
 import subprocess
 import threading
+import time
+from pathlib import Path
 
 import torch_xla
 import torch_xla.core.xla_model as xm
@@ -94,6 +96,12 @@ class Chips:
 
     def configure_multiprocess(self, local_rank, local_world_size):
         xr._ORDINAL, xr._WORLD_SIZE = local_rank, local_world_size
+        # A TPU's processes meet as they start. Without that, the pool could give one of them two chips in turn.
+        chips = Path("chips")
+        chips.mkdir(exist_ok=True)
+        (chips / str(local_rank)).touch()
+        while len(os.listdir(chips)) < local_world_size:
+            time.sleep(0.05)
 
 
 def one_process_a_core(plan):
@@ -108,6 +116,7 @@ def one_process_a_core(plan):
 
     xm.set_replication = replicate_on_both_and_show_one
 
+    xm.all_gather = functools.partial(xm.all_gather, groups=[[0, 1]])
     groups = [[0], [1]]
     all_reduce, begin_step = xm.all_reduce, Plan.begin_step
     xm.all_reduce = lambda *arguments, **options: all_reduce(*arguments, **{**options, "groups": groups})

@@ -11,6 +11,10 @@ FLAT = Scenario("torch", "train_flat.py", "torchrun")
 XLA = Scenario("xla", "train_xla.py", "xla", size=4)
 XLA_PROCESSES = Scenario("xla", "train_xla.py", "xla-processes")
 JAX = Scenario("jax", "train_jax.py", "arguments")
+LIGHTNING = Scenario("frameworks", "train_lightning.py", "lightning")
+TRAINER = Scenario("frameworks", "train_trainer.py", "torchrun")
+ACCELERATE = Scenario("frameworks", "train_accelerate.py", "torchrun")
+FSDP = Scenario("frameworks", "train_fsdp.py", "torchrun")
 FORKED = replace(TORCH, launcher="multiprocessing")  # imports torch once, so it starts soonest
 PACE = 0.03
 
@@ -99,6 +103,27 @@ _JAX = {
     "healthy": replace(JAX, pace=PACE),
 }
 
+_FRAMEWORKS = {
+    "lightning-lone-checkpoint": plant(LIGHTNING, "lone-checkpoint", 0),
+    "lightning-lone-metric": plant(LIGHTNING, "lone-metric", 0),
+    "lightning-fewer-batches": plant(LIGHTNING, "fewer-batches", 1),
+    "lightning-epoch-end": plant(LIGHTNING, "epoch-end", 0),
+    "lightning-raise": plant(LIGHTNING, "raise", 1, ends=True),
+    "lightning-healthy": replace(LIGHTNING, pace=PACE, size=2),
+    "trainer-lone-evaluate": plant(TRAINER, "lone-evaluate", 0),
+    "trainer-lone-metric": plant(TRAINER, "lone-metric", 0),
+    "trainer-epoch-end": plant(TRAINER, "epoch-end", 1),
+    "trainer-raise": plant(TRAINER, "raise", 2, ends=True),
+    "accelerate-lone-checkpoint": plant(ACCELERATE, "lone-checkpoint", 0),
+    "accelerate-lone-metric": plant(ACCELERATE, "lone-metric", 0),
+    "accelerate-fewer-batches": plant(ACCELERATE, "fewer-batches", 2),
+    "accelerate-segfault": plant(ACCELERATE, "segfault", 1, ends=True),
+    "fsdp-lone-checkpoint": plant(FSDP, "lone-checkpoint", 0),
+    "fsdp-fewer-batches": plant(FSDP, "fewer-batches", 1),
+    "fsdp-sleep": plant(FSDP, "sleep", 2),
+    "fsdp-raise": plant(FSDP, "raise", 1, ends=True),
+}
+
 SCENARIOS = {
     **{f"torch-{name}": job for name, job in _GLOO.items()},
     # The xla runtime's torch is 2.9, whose Flight Recorder is off.
@@ -107,4 +132,5 @@ SCENARIOS = {
     **{f"torch-new-{name}": replace(_GLOO[name], runtime="torch-new") for name in _BY_NUMBERS},
     **{f"xla-{name}": job for name, job in _XLA.items()},
     **{f"jax-{name}": job for name, job in _JAX.items()},
+    **_FRAMEWORKS,
 }

@@ -31,6 +31,7 @@ FAULTS = {
     # Stuck in its own code.
     "sleep": Fault("hang", MISSED, "publish", "time.sleep"),
     "inline-sleep": Fault("hang", MISSED, "<module>", "time.sleep"),
+    "epoch-end": Fault("hang", MISSED, "publish", "time.sleep"),
     "event": Fault("hang", MISSED, "await_evaluation", "evaluated.wait"),
     "busy-loop": Fault("hang", MISSED, "find_threshold", spinning=1),
     "subprocess": Fault("hang", (*MISSED, "io-stall"), "sync_checkpoints", "subprocess.run"),
@@ -51,6 +52,9 @@ FAULTS = {
     "fewer-batches": Fault("hang", ("early-exit",)),
     "lone-save": Fault("hang", ALONE, "save_checkpoint", "xm.save"),
     "lone-mesh-reduce": Fault("hang", ALONE, "log_accuracy", "xm.mesh_reduce"),
+    "lone-checkpoint": Fault("hang", ALONE, "save_checkpoint"),
+    "lone-metric": Fault("hang", ALONE, "log_metric"),
+    "lone-evaluate": Fault("hang", ALONE, "evaluate_now"),
     "lone-barrier": Fault("hang", MISMATCHED, "save_checkpoint", "dist.barrier"),
     "other-op": Fault("hang", MISMATCHED),
     "other-shape": Fault("hang", MISMATCHED, "count_tokens"),

@@ -46,7 +46,8 @@ def command_of(scenario, python):
 
 def start_job(sandbox, scenario):
     """Start the job, and return once its fault has struck."""
-    shutil.rmtree(sandbox.folder / "ready", ignore_errors=True)
+    for handshake in ("ready", "chips"):
+        shutil.rmtree(sandbox.folder / handshake, ignore_errors=True)
     command = command_of(scenario, sandbox.python(scenario.runtime))
     launcher = sandbox.start(command, log=LOG, cwd="/srv/run", env=scenario.env)
     job = Job(launcher, _await_ranks(sandbox, launcher, scenario.size))
