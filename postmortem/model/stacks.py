@@ -13,7 +13,7 @@ class Frame(NamedTuple):
     """A call, without its address or arguments, so that equal stacks compare equal."""
 
     function: str
-    """As printed, qualified or not; `??` where the tool had no name."""
+    """As printed, qualified or not, but with no list of parameters; `??` where the tool had no name."""
     file: str | None = None
     """The source file, or for a native frame that has none, its library."""
     line: int | None = None
@@ -38,6 +38,12 @@ class Thread:
     owns_gil: bool | None = None
     locals: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
     """By index into `frames`: each name's repr. Arguments come first, in their order."""
+    faulted: bool = False
+    """Whether this is the thread that took the dump's `fatal_signal`."""
+    label: str | None = None
+    """What its header calls it, where the ids and the name do not tell. Only in verbatim reading."""
+    printed: tuple[str, ...] = ()
+    """Its frames as the tool printed them. Only in verbatim reading, for the first thread of a file with this stack."""
 
 
 @dataclass(slots=True)

@@ -1,0 +1,48 @@
+"""One object for equal frames and equal stacks, so that memory grows with the stacks that differ."""
+
+from collections.abc import Hashable, Iterable
+from typing import Generic, TypeVar
+
+from postmortem.model.stacks import Frame, Stack
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
+
+
+class Memo(dict[Key, Value], Generic[Key, Value]):
+    """A cache that starts afresh when it is full, so that input in which nothing repeats cannot make it grow."""
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self._capacity = capacity
+        self._used = 0
+
+    def keep(self, key: Key, value: Value, size: int = 1) -> Value:
+        self._used += size
+        if self._used > self._capacity:
+            self.clear()
+            self._used = size
+        self[key] = value
+        return value
+
+
+_frames: Memo[Frame, Frame] = Memo(8 << 20)
+_stacks: Memo[Stack, Stack] = Memo(16 << 20)
+
+
+def frame_bytes(frame: Frame) -> int:
+    """About how much memory a frame takes that shares nothing."""
+    return 200 + len(frame.function) + len(frame.file or "")
+
+
+def intern_frame(frame: Frame) -> Frame:
+    return _frames.get(frame) or _frames.keep(frame, frame, frame_bytes(frame))
+
+
+def intern_stack(frames: Iterable[Frame]) -> Stack:
+    stack = tuple(frames)
+    known = _stacks.get(stack)
+    if known is not None:
+        return known
+    stack = tuple(map(intern_frame, stack))
+    return _stacks.keep(stack, stack, 100 + sum(map(frame_bytes, stack)))

@@ -1,0 +1,60 @@
+"""Cuts a stream into chunks of whole lines, and takes out what a terminal would not have shown."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import IO
+
+CHUNK_BYTES = 256 << 10
+
+# Each is a cheap sign, and what is removed where the sign is found.
+_UNSEEN = (
+    (b"\x1b", re.compile(rb"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\a\x1b\n]{0,300}(?:\a|\x1b\\)|[()][A-Z0-9]|[=>78M])")),
+    # Colours as JSON, syslog and `cat -v` spell them, and as a paste leaves them.
+    (b"\\u001b[", re.compile(rb"\\u001b\[[0-9;?]{0,40}[A-Za-z]")),
+    (b"#033[", re.compile(rb"#033\[[0-9;]{0,40}[mKA]")),
+    (b"^[[", re.compile(rb"\^\[\[[0-9;]{0,40}[mKA]")),
+    (
+        b"[0m",
+        re.compile(
+            rb"(?:\xef\xbf\xbd|\xe2\x90\x9b)?\[(?:[0-9]{1,2};){0,4}[0-9]{1,3}m(?![\]a-z0-9])|\[[0-9;]{1,9}m(?=\()"
+        ),
+    ),
+    (
+        b"-Type <",
+        re.compile(rb"---?Type <(?:RET|return)> (?:for more|to continue), [^\n-]{0,80}---?(?:c(?=\r?\n))?"),
+    ),
+)
+_RESPELT = (
+    (b"\xc2", b"\xc2\xa0", b" "),
+    (b"\xef", b"\xef\xbb\xbf", b""),
+    (b"\r", b"\r\n", b"\n"),
+)
+
+
+def chunks(stream: IO[bytes], on_endless_line: Callable[[], None]) -> Iterator[bytes]:
+    """Each chunk ends with a line feed, or with a carriage return where its last line goes on in the next."""
+    rest = b""
+    while block := stream.read(CHUNK_BYTES):
+        data = rest + (block.replace(b"\0", b"") if b"\0" in block else block)
+        end = data.rfind(b"\n") + 1
+        if not end and len(data) >= CHUNK_BYTES:
+            end = data.rfind(b"\r") + 1
+            if not end:
+                on_endless_line()
+                data += b"\r"
+                end = len(data)
+        rest = data[end:]
+        if end:
+            yield _as_shown(data[:end])
+    if rest:
+        yield _as_shown(rest + b"\n")
+
+
+def _as_shown(chunk: bytes) -> bytes:
+    for sign, unseen in _UNSEEN:
+        if sign[:1] in chunk and sign in chunk:
+            chunk = unseen.sub(b"", chunk)
+    for sign, old, new in _RESPELT:
+        if sign in chunk:
+            chunk = chunk.replace(old, new)
+    return chunk

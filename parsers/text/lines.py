@@ -1,0 +1,163 @@
+"""Turns one line of a file into what each of its writers wrote."""
+
+import html
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from postmortem.model.common import Source, Who
+from postmortem.parsers.interning import Memo
+from postmortem.parsers.text.envelopes import open_record
+from postmortem.parsers.text.prefixes import Layer, peel
+from postmortem.parsers.text.scanner import Line
+
+MAX_LINE = 16 << 10
+"""In characters. A longer line is read in pieces of this length."""
+
+NOBODY = Who()
+_NO_FIELDS: dict[str, str] = {}
+_NEIGHBOURS_NEEDED = 2
+_MAX_WRITERS = 64
+_BREAK = re.compile(r"\r\n?|\n")
+_ENTITY = re.compile(r"&(?:lt|gt|quot|amp|#39|#x27);")
+_REPEATED = re.compile(r" \[repeated (\d{1,9})x across cluster\]")
+_DIGITS = str.maketrans("", "", "0123456789")
+
+# Where a second writer begins in the middle of a line.
+_GLUED = re.compile(
+    r"\[(?:rank|default)\d{1,9}\]:"
+    r"|\[[IWEF]\d{3,4} \d\d:\d\d:\d\d"
+    r"|\[\d{1,9},\d{1,9}\]<std"
+    r"|T(?<=\ST)raceback \(most recent call last\)"
+    r"|F(?<=\SF)atal Python error: "
+    r"|\*(?<=[^\s*]\*)\*\* SIG"
+    r"|E(?<=\SE)\d{4} \d\d:\d\d:\d\d\.|F(?<=\SF)\d{4} \d\d:\d\d:\d\d\.|W(?<=\SW)\d{4} \d\d:\d\d:\d\d\."
+)
+_BAR = re.compile(r"\[[\d:]{4,12}(?:<[\d:?]{1,12})?, {1,4}[\d.?]{1,12} ?[\w/]{3,20}(?:, [^\]]{0,400})?\] {0,200}(?=\S)")
+
+
+class Splitter:
+    """Remembers, for one file, which of the doubtful prefixes its lines really have."""
+
+    def __init__(self, neighbours: Callable[[], Iterable[str]]) -> None:
+        self._neighbours = neighbours
+        self._believed: Memo[tuple[str, str], bool] = Memo(1000)
+        self._whos: Memo[Who, Who] = Memo(100_000)
+        self._doubts = 0
+
+    def split(self, text: str, source: Source, wanted: Callable[[str], object] | None = None) -> Iterator[Line]:
+        """The lines in `text`. Where it was redrawn, `wanted` chooses among the drawings before the last."""
+        outer = Line("", "", source, NOBODY, (), _NO_FIELDS)
+        if "&" in text:
+            text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+        text, outer = self._unwrap(text, outer)
+        if "\r" not in text and "\n" not in text and len(text) <= MAX_LINE:
+            yield from self._writers(text, outer)
+            return
+        for row in text.split("\n"):
+            drawings = [part[at : at + MAX_LINE] for part in row.split("\r") for at in range(0, len(part), MAX_LINE)]
+            first, *others = drawings or [""]
+            yield from self._writers(first, outer)
+            launcher = self._launcher_of(first, outer)
+            for drawing in others:
+                if wanted is None or drawing is others[-1] or wanted(drawing):
+                    yield from self._writers(drawing, launcher)
+
+    def _unwrap(self, text: str, outer: Line) -> tuple[str, Line]:
+        """The message in a JSON record, and what the record and any prefix before it say of the writer."""
+        brace = text.find('{"', 0, 200)
+        if brace < 0:
+            return text, outer
+        around = self._line(text[: brace + 1], outer)
+        record = open_record(text[brace:]) if around.text.lstrip() == "{" else None
+        if not record:
+            return text, outer
+        if record.time:
+            around.stamp_texts += (record.time[:60],)
+        if record.host:
+            around.who = around.who._replace(host=record.host)
+            around.stream += (record.host,)
+        return record.message.removesuffix("\n"), around
+
+    def _writers(self, text: str, outer: Line) -> Iterator[Line]:
+        for _ in range(_MAX_WRITERS):
+            line = self._line(text, outer)
+            cut = _second_writer(line.text)
+            if not cut:
+                yield line
+                return
+            outer = self._launcher_of(text, outer)
+            text = line.text[cut:]
+            line.raw = line.raw[: -len(text)].rstrip()
+            line.text = line.text[:cut].rstrip()
+            yield line
+        yield self._line(text, outer)
+
+    def _launcher_of(self, text: str, outer: Line) -> Line:
+        """The prefixes of `text` that were added outside the writer, and so hold for the whole line of the file."""
+        layers = peel(text, self._believe)
+        own = next((at for at, (prefix, match) in enumerate(layers) if _is_writers_own(match)), len(layers))
+        return self._dressed("", layers[:own], outer)
+
+    def _line(self, text: str, outer: Line) -> Line:
+        text = text.rstrip()
+        layers = peel(text, self._believe)
+        if not layers:
+            return Line(text, text, outer.source, outer.who, outer.stream, outer.fields, outer.stamp_texts)
+        return self._dressed(text, layers, outer)
+
+    def _dressed(self, raw: str, layers: list[Layer], outer: Line) -> Line:
+        who: dict[str, Any] = {}
+        stream, stamps, fields = outer.stream, outer.stamp_texts, dict(outer.fields)
+        for _, match in layers:
+            for name, value in match.groupdict().items():
+                if value is None:
+                    continue
+                if name == "time":
+                    stamps += (value,)
+                elif name == "writer":
+                    who["pid"] = int(value)
+                elif name == "stream":
+                    stream += (value,)
+                elif name in Who._fields:
+                    who[name] = value if name == "host" else int(value)
+                    stream += (f"{name} {value}",)
+                else:
+                    fields[name] = value
+        text = raw[layers[-1][1].end() :] if layers else raw
+        if "across cluster]" in text and (repeated := _REPEATED.search(text)):
+            text, fields["repeated"] = text[: repeated.start()], repeated[1]
+            raw = raw[: layers[-1][1].end()] + text if layers else text
+        known = outer.who._replace(**who) if who else outer.who
+        return Line(
+            text, raw, outer.source, self._whos.get(known) or self._whos.keep(known, known), stream, fields, stamps
+        )
+
+    def _believe(self, layer: Layer) -> bool:
+        shape = _shape(layer)
+        if self._believed.get(shape):
+            return True
+        # A file full of false prefixes is asked about ever more rarely.
+        self._doubts += 1
+        if self._doubts > 1000 and self._doubts % 100:
+            return False
+        alike = (text for text in self._neighbours() if shape in map(_shape, peel(text, lambda _: True)))
+        return self._believed.keep(shape, len(list(islice(alike, _NEIGHBOURS_NEEDED))) == _NEIGHBOURS_NEEDED)
+
+
+def _shape(layer: Layer) -> tuple[str, str]:
+    return layer[0].name, layer[1][0].translate(_DIGITS).strip()
+
+
+def _is_writers_own(match: re.Match[str]) -> bool:
+    return not {"rank", "level", "tid"}.isdisjoint(match.re.groupindex)
+
+
+def _second_writer(text: str) -> int:
+    """Where in `text` another writer begins, after a progress bar or in the middle of a message; or 0."""
+    glued = _GLUED.search(text, 1)
+    bar = _BAR.search(text) if "/s" in text or "s/" in text else None
+    if bar and not (glued and glued.start() < bar.end()):
+        return bar.end()
+    return glued.start() if glued else 0

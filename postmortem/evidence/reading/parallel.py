@@ -1,0 +1,121 @@
+"""Parses many files on all cores, where that pays and is safe."""
+
+import gc
+import os
+import pickle
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import IO, NamedTuple, NoReturn
+
+from postmortem.evidence.reading.parsing import parse_entry
+from postmortem.evidence.reading.sharing import share
+from postmortem.evidence.reading.walk import Entry
+from postmortem.model.findings import ParsedFile
+from postmortem.parsers import registry
+
+MIN_WORK = 16 << 20
+"""In bytes. Below it, starting workers costs more than it saves."""
+
+_WORK_OF_A_FILE = 8 << 10
+_WORK_OF_A_BATCH = 2 << 20
+_MAX_WORKERS = 16
+
+
+class _Worker(NamedTuple):
+    pid: int
+    results: IO[bytes]
+
+
+def parse_all(entries: list[Entry], verbatim: bool) -> Iterator[ParsedFile]:
+    """In the order of `entries`, whoever parsed them."""
+    batches = _batches(entries)
+    workers: list[_Worker] = []
+    try:
+        count = _worker_count(entries, len(batches))
+        with suppress(OSError):
+            while len(workers) < count:
+                workers.append(_start(batches[len(workers) :: count], verbatim, workers))
+        for index, batch in enumerate(batches):
+            done = _receive(workers[index % count]) if count and index % count < len(workers) else None
+            yield from _parse(batch, verbatim) if done is None else done
+    finally:
+        for worker in workers:
+            worker.results.close()
+            with suppress(ProcessLookupError, ChildProcessError):
+                os.kill(worker.pid, signal.SIGKILL)
+                os.waitpid(worker.pid, 0)
+
+
+def _parse(batch: list[Entry], verbatim: bool) -> Iterator[ParsedFile]:
+    return (parsed for entry in batch for parsed in parse_entry(entry, verbatim))
+
+
+def _work(entry: Entry) -> int:
+    return _WORK_OF_A_FILE + (entry.size or 0)
+
+
+def _batches(entries: list[Entry]) -> list[list[Entry]]:
+    batches: list[list[Entry]] = []
+    work = _WORK_OF_A_BATCH
+    for entry in entries:
+        if work >= _WORK_OF_A_BATCH:
+            batches.append([])
+            work = 0
+        batches[-1].append(entry)
+        work += _work(entry)
+    return batches
+
+
+def _worker_count(entries: list[Entry], batches: int) -> int:
+    """None where a pipe is among the input, since what a failed worker took from it could not be read again."""
+    if sum(map(_work, entries)) < MIN_WORK or any(entry.size is None and not entry.gap for entry in entries):
+        return 0
+    count = min(len(os.sched_getaffinity(0)), batches, _MAX_WORKERS) if _is_safe_to_fork() else 0
+    return count if count > 1 else 0
+
+
+def _is_safe_to_fork() -> bool:
+    """A child would inherit the locks of other threads, held for ever. Spawning would run a caller's script again."""
+    try:
+        return len(os.listdir("/proc/self/task")) == 1 and signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
+    except OSError:
+        return False
+
+
+def _start(batches: list[list[Entry]], verbatim: bool, others: list[_Worker]) -> _Worker:
+    registry.scanners()  # Imported once, and not by each worker.
+    reading, writing = os.pipe()
+    try:
+        pid = os.fork()
+        if not pid:
+            _serve(batches, verbatim, writing, [reading, *(other.results.fileno() for other in others)])
+    except OSError:
+        os.close(reading)
+        raise
+    finally:
+        os.close(writing)
+    return _Worker(pid, os.fdopen(reading, "rb"))
+
+
+def _serve(batches: list[list[Entry]], verbatim: bool, pipe: int, inherited: list[int]) -> NoReturn:
+    """With only the parent at the other end of its pipe, a worker ends at its next write if the parent has died."""
+    try:
+        gc.freeze()
+        for descriptor in inherited:
+            os.close(descriptor)
+        with os.fdopen(pipe, "wb") as results:
+            for batch in batches:
+                results.write(pickle.dumps(list(_parse(batch, verbatim)), pickle.HIGHEST_PROTOCOL))
+                results.flush()
+    finally:
+        os._exit(0)
+
+
+def _receive(worker: _Worker) -> list[ParsedFile] | None:
+    """The worker's next batch, or None if it has died."""
+    try:
+        batch: list[ParsedFile] = pickle.load(worker.results)
+    except (EOFError, pickle.UnpicklingError):
+        return None
+    return share(batch)

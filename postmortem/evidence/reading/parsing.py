@@ -1,0 +1,60 @@
+"""Tells each leaf's format by its content, and hands it to the parser of that."""
+
+from collections.abc import Iterator
+
+from postmortem.evidence.reading.streams import is_binary
+from postmortem.evidence.reading.unpacking import Leaf, leaves
+from postmortem.evidence.reading.walk import Entry
+from postmortem.model.common import Gap
+from postmortem.model.findings import Finding, ParsedFile
+from postmortem.parsers import registry
+from postmortem.parsers.document import DocumentFormat
+from postmortem.parsers.text.pipeline import scan
+
+# By how they start: what they are, and what to do.
+_NOT_READ = (
+    (b"\x7fELF", "a core file or a program", "For a core, run `postmortem collect --core FILE` on its host."),
+    (b"\x28\xb5\x2f\xfd", "packed with zstd", "Unpack it with `unzstd`."),
+    (b"7z\xbc\xaf\x27\x1c", "packed with 7-Zip", "Unpack it with `7z x`."),
+    (b"Rar!\x1a\x07", "packed with RAR", "Unpack it with `unrar x`."),
+    (b"LPKSHHRH", "a journal in its binary form", "Export it with `journalctl --file FILE`."),
+    ((b"\x89PNG", b"\xff\xd8\xff", b"%PDF-"), "a picture or a PDF", "Give the text itself."),
+)
+
+
+def parse_entry(entry: Entry, verbatim: bool) -> Iterator[ParsedFile]:
+    for leaf in leaves(entry):
+        parsed = _parse(leaf, verbatim) if leaf.head else ParsedFile(leaf.name, [], readable=False)
+        parsed.findings += leaf.gaps
+        yield parsed
+
+
+def _parse(leaf: Leaf, verbatim: bool) -> ParsedFile:
+    for document in registry.documents():
+        if document.recognises(leaf.head):
+            return _parse_document(leaf, document)
+    for start, kind, remedy in _NOT_READ:
+        if leaf.head.startswith(start):
+            return _refuse(leaf, f"it is {kind}", remedy)
+    if is_binary(leaf.head):
+        return _refuse(leaf, "it is neither text nor a format that we know", "If it holds a log, export that as text.")
+    return ParsedFile(leaf.name, scan(leaf.stream, leaf.name, registry.scanners(), verbatim))
+
+
+def _parse_document(leaf: Leaf, document: DocumentFormat) -> ParsedFile:
+    data = leaf.stream.read(document.max_bytes + 1)
+    if len(data) > document.max_bytes:
+        why = f"it looks like {document.name}, but is over the limit of {document.max_bytes >> 20} MB for that"
+        return _refuse(leaf, why, "Record less, or give it in parts.")
+    findings: list[Finding] = []
+    try:
+        findings.extend(document.parse(data, leaf.name))
+    except Exception as error:  # Whatever a damaged file makes its parser raise, the other files are still read.
+        why = f"it looks like {document.name}, but is cut off or damaged ({error!s:.120})"
+        findings.append(Gap(leaf.name, why, "Copy it or collect it again."))
+        return ParsedFile(leaf.name, findings, readable=len(findings) > 1)
+    return ParsedFile(leaf.name, findings)
+
+
+def _refuse(leaf: Leaf, why: str, remedy: str) -> ParsedFile:
+    return ParsedFile(leaf.name, [Gap(leaf.name, why, remedy)], readable=False)

@@ -1,0 +1,49 @@
+"""Makes equal stacks and member lists one object again, after a worker's pickle has made copies of them."""
+
+from dataclasses import replace
+
+from postmortem.model.findings import ParsedFile
+from postmortem.model.progress import GroupProgress, Progress
+from postmortem.model.stacks import Stack, StackDump
+from postmortem.parsers.interning import Memo, intern_stack
+
+_members: Memo[tuple[int, ...], tuple[int, ...]] = Memo(4 << 20)
+
+
+class _Originals:
+    """Within one pickle equal things are one object already, so each is looked up once, by its id.
+
+    Each copy is kept beside its original, or its id could pass to another object.
+    """
+
+    def __init__(self) -> None:
+        self._stacks: dict[int, tuple[Stack, Stack]] = {}
+        self._members: dict[int, tuple[tuple[int, ...], tuple[int, ...]]] = {}
+
+    def stack(self, copy: Stack) -> Stack:
+        if id(copy) not in self._stacks:
+            self._stacks[id(copy)] = copy, intern_stack(copy)
+        return self._stacks[id(copy)][1]
+
+    def members(self, copy: tuple[int, ...]) -> tuple[int, ...]:
+        if id(copy) not in self._members:
+            self._members[id(copy)] = copy, _members.get(copy) or _members.keep(copy, copy, len(copy))
+        return self._members[id(copy)][1]
+
+    def group(self, group: GroupProgress) -> GroupProgress:
+        recent = tuple(
+            entry._replace(frames=self.stack(entry.frames)) if entry.frames else entry for entry in group.recent
+        )
+        return replace(group, members=group.members and self.members(group.members), recent=recent)
+
+
+def share(batch: list[ParsedFile]) -> list[ParsedFile]:
+    originals = _Originals()
+    for parsed in batch:
+        for index, finding in enumerate(parsed.findings):
+            if isinstance(finding, StackDump):
+                for thread in finding.threads:
+                    thread.frames = originals.stack(thread.frames)
+            elif isinstance(finding, Progress):
+                parsed.findings[index] = replace(finding, groups=tuple(map(originals.group, finding.groups)))
+    return batch
