@@ -92,3 +92,13 @@ def _varies_by_right(label: str) -> bool:
 _OWN_TO_A_HOST = frozenset(
     {"rank", "procid", "localid", "nodeid", "nodename", "hostname", "id", "index", "available", "free", "used", "load"}
 )
+
+
+def telling_progress(diagnosis: Diagnosis, most: int) -> list[ProgressView]:
+    """Those in which someone is behind come first."""
+    views = [view for view in diagnosis.progress if view.positions]
+    return sorted(views, key=lambda view: not any(position.behind for position in view.positions))[:most]
+
+
+def first_failure(diagnosis: Diagnosis) -> Moment | None:
+    return next((moment for moment in diagnosis.timeline if moment.role == "first"), None)

@@ -55,22 +55,26 @@ class Subject:
     def name(self, ranks: Iterable[RankView], most: int = 6) -> str:
         return wording.name_ranks(list(ranks), self.diagnosis.noun, most)
 
-    def introduce(self, ranks: list[RankView]) -> str:
-        """ "rank 5 (host w0, pid 4312)", or for several, their names and hosts."""
+    def locate(self, ranks: list[RankView]) -> str:
+        """One rank's host and pid, unless its id says them already; or the hosts of several."""
         if len(ranks) == 1:
-            where = wording.whereabouts(ranks[0]) if ranks[0].number is not None else ""
-        else:
-            hosts = sorted({rank.host for rank in ranks if rank.host}, key=wording.natural_order)
-            where = f"on {wording.listed(hosts, 3)}" if hosts else ""
+            return wording.whereabouts(ranks[0]) if ranks[0].number is not None else ""
+        hosts = sorted({rank.host for rank in ranks if rank.host}, key=wording.natural_order)
+        return f"on {wording.listed(hosts, 3)}" if hosts else ""
+
+    def introduce(self, ranks: list[RankView]) -> str:
+        where = self.locate(ranks)
         return self.name(ranks) + (f" ({where})" if where else "")
 
     def members(self, group: StackGroup) -> list[RankView]:
         return [self.by_id[key] for key in group.rank_ids if key in self.by_id]
 
-    def describe(self, group: StackGroup) -> str:
-        """ "7 threads of ranks 0-4, 6-7"."""
-        names = self.name(self.members(group))
-        return wording.counted(group.count, "thread") + (f" of {names}" if names else "")
+    def describe(self, threads: int, ranks: list[RankView]) -> str:
+        """Whose threads these are, and how many, unless there is one a rank."""
+        names = self.name(ranks, 4)
+        if ranks and threads == len(ranks):
+            return names
+        return wording.counted(threads, "thread") + (f" of {names}" if names else "")
 
     @property
     def extent(self) -> str:

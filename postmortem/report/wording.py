@@ -122,3 +122,8 @@ def size(count: float) -> str:
             return f"{count:.4g} {unit}" if count >= 1000 else f"{count:.3g} {unit}"
         count /= 1024
     return f"{count:.3g} TiB"
+
+
+def sentence(text: str) -> str:
+    """With a capital first, and the rest as it was."""
+    return text[:1].upper() + text[1:]

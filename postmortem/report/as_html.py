@@ -1,0 +1,71 @@
+"""The report as one page that needs nothing but itself."""
+
+import base64
+import hashlib
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from postmortem.report import excerpts, pod_map, stack_views, wording
+from postmortem.report.graph_layout import draw
+from postmortem.report.memory_chart import memory_chart
+from postmortem.report.subject import Subject
+
+_MOST_DIRECTORY_CHARACTERS = 400_000
+
+
+def render(subject: Subject) -> str:
+    diagnosis = subject.diagnosis
+    hosts = pod_map.hosts_of(subject)
+    script = _asset("report.js")
+    return (
+        _templates()
+        .get_template("report.html.j2")
+        .render(
+            subject=subject,
+            diagnosis=diagnosis,
+            verdict=diagnosis.verdict,
+            code=excerpts.code_around(diagnosis, 4),
+            pod=pod_map.pod_map(subject, hosts) if hosts else None,
+            directory=_directory(subject, hosts),
+            graph=draw(diagnosis.nodes, diagnosis.edges) if diagnosis.nodes and diagnosis.edges else None,
+            comparisons=stack_views.comparisons(subject),
+            trees=stack_views.trees(subject),
+            chart=memory_chart(subject),
+            facts=excerpts.environment_facts(diagnosis),
+            gaps=excerpts.folded_gaps(diagnosis),
+            style=Markup(_asset("report.css")),
+            script=Markup(script),
+            script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+        )
+    )
+
+
+def _asset(name: str) -> str:
+    return files("postmortem.templates").joinpath(name).read_text("utf-8")
+
+
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals.update(wording=wording, excerpts=excerpts, pod_map=pod_map)
+    environment.filters.update(clip=wording.clip, number="{:,}".format, sentence=wording.sentence)
+    return environment
+
+
+def _directory(subject: Subject, hosts: list[pod_map.Host]) -> list[str]:
+    """Which ranks each host has, for as many hosts as the page has room for."""
+    lines, characters = [], 0
+    for host in hosts:
+        lines.append(f"{host.name or 'host unknown'}  {subject.name(host.ranks)}")
+        characters += len(lines[-1])
+        if characters > _MOST_DIRECTORY_CHARACTERS:
+            return [*lines, f"and {len(hosts) - len(lines):,} more hosts, which --format json lists"]
+    return lines

@@ -1,0 +1,156 @@
+"""Stacks as the page shows them, outermost call first: two side by side, and all of them merged into a tree."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from postmortem.model.diagnosis import RankView, ShownFrame, StackGroup
+from postmortem.model.stacks import StackKind
+from postmortem.report import wording
+from postmortem.report.subject import BLAME_ORDER, Subject
+
+Frames = tuple[ShownFrame, ...]
+
+_DEEPEST = 160
+_MOST_STACKS = 80
+_MOST_FRAMES = 1500
+_LEFT_OPEN = {"python": 1, "native": 5}
+"""How many of a stack's innermost frames show even though they are a library's."""
+
+
+class Run(NamedTuple):
+    frames: Frames
+    folded: bool
+
+
+class Side(NamedTuple):
+    names: str
+    doing: str
+    blame: str
+    runs: list[Run]
+
+
+class Comparison(NamedTuple):
+    kind: StackKind
+    shared: list[Run]
+    sides: list[Side]
+    """Empty of runs where the two stacks are equal; only one where there is none to compare with."""
+
+
+@dataclass(frozen=True)
+class Branch:
+    who: str
+    thread_names: str
+    blame: str
+    runs: list[Run]
+    branches: list["Branch"]
+
+
+class Tree(NamedTuple):
+    kind: StackKind
+    idle: bool
+    branches: list[Branch]
+    threads: int
+    stacks: int
+    left_out: int
+
+
+def shortened(frames: Frames, most: int = _DEEPEST) -> Frames:
+    """Both ends of a very deep stack."""
+    if len(frames) <= most:
+        return frames
+    note = ShownFrame(f"({len(frames) - most:,} frames left out)", None, None, False, False)
+    return (*frames[: most - most // 4], note, *frames[-(most // 4) :])
+
+
+def comparisons(subject: Subject) -> list[Comparison]:
+    found = (_comparison(subject, "python"), _comparison(subject, "native"))
+    return [comparison for comparison in found if comparison]
+
+
+def _comparison(subject: Subject, kind: StackKind) -> Comparison | None:
+    """The culprit against the commonest of the rest; with nobody to blame, the two commonest stacks."""
+    by_stack = defaultdict(list)
+    for rank in subject.diagnosis.ranks:
+        if stack := getattr(rank, kind):
+            by_stack[min(2, BLAME_ORDER[rank.blame]), id(stack)].append(rank)
+    alike = defaultdict(list)
+    for (order, _), ranks in by_stack.items():
+        alike[order, getattr(ranks[0], kind)] += ranks
+    keys = sorted(alike, key=lambda key: (key[0], -len(alike[key])))
+    if not keys or (len(keys) == 1 and keys[0][0] == 2):
+        return None
+    pair = [keys[0], *([key for key in keys[1:] if key[0] == 2] or keys[1:])[:1]]
+    stacks = [shortened(stack)[::-1] for _, stack in pair]
+    shared = _shared_length(stacks) if len(pair) == 2 else 0
+    sides = [_side(subject, alike[key], _runs(stack[shared:], kind)) for key, stack in zip(pair, stacks, strict=True)]
+    return Comparison(kind, _runs(stacks[0][:shared], kind, ends=not any(side.runs for side in sides)), sides)
+
+
+def _side(subject: Subject, ranks: list[RankView], runs: list[Run]) -> Side:
+    return Side(subject.name(ranks, 4), wording.doing(ranks[0]), ranks[0].blame, runs)
+
+
+def trees(subject: Subject) -> list[Tree]:
+    """Python before native, and the threads at work before the idle."""
+    sorts = defaultdict(list)
+    for group in subject.diagnosis.stack_groups:
+        sorts[group.idle, group.kind == "native"].append(group)
+    return [_tree(subject, sorts[key]) for key in sorted(sorts)]
+
+
+def _tree(subject: Subject, groups: list[StackGroup]) -> Tree:
+    shown, frames = [], 0
+    for group in groups[:_MOST_STACKS]:
+        stack = shortened(group.frames)[::-1]
+        frames += len(stack) - max((_shared_length([stack, other]) for other, _ in shown), default=0)
+        if frames > _MOST_FRAMES // (2 if group.idle else 1):
+            break
+        shown.append((stack, group))
+    threads = sum(group.count for group in groups)
+    branches = _branches(subject, shown)
+    return Tree(groups[0].kind, groups[0].idle, branches, threads, len(groups), len(groups) - len(shown))
+
+
+def _branches(subject: Subject, stacks: list[tuple[Frames, StackGroup]]) -> list[Branch]:
+    by_next_call = defaultdict(list)
+    for stack, group in stacks:
+        by_next_call[stack[:1]].append((stack, group))
+    branches = [_branch(subject, alike) for alike in by_next_call.values()]
+    return sorted(branches, key=lambda branch: branch.blame != "culprit")
+
+
+def _branch(subject: Subject, stacks: list[tuple[Frames, StackGroup]]) -> Branch:
+    groups = [group for _, group in stacks]
+    length = _shared_length([stack for stack, _ in stacks])
+    rest = [(stack[length:], group) for stack, group in stacks]
+    is_leaf = not any(stack for stack, _ in rest)
+    ranks = list({rank.id: rank for group in groups for rank in subject.members(group)}.values())
+    blames = {rank.blame for rank in ranks}
+    names = sorted({name for group in groups for name in group.thread_names}) if is_leaf else []
+    return Branch(
+        subject.describe(sum(group.count for group in groups), ranks),
+        wording.listed(names, 3),
+        blames.pop() if len(blames) == 1 and not groups[0].idle else "none",
+        _runs(stacks[0][0][:length], groups[0].kind, ends=is_leaf),
+        [] if is_leaf else _branches(subject, rest),
+    )
+
+
+def _shared_length(stacks: Sequence[Frames]) -> int:
+    columns = enumerate(zip(*stacks, strict=False))
+    return next((index for index, column in columns if len(set(column)) > 1), min(map(len, stacks)))
+
+
+def _runs(frames: Frames, kind: StackKind, *, ends: bool = True) -> list[Run]:
+    """The user's frames stay open, and so does the library call that the user made; other library frames fold."""
+    first_open = len(frames) - (_LEFT_OPEN[kind] if ends else 0)
+
+    def folds(item: tuple[int, ShownFrame]) -> bool:
+        index, frame = item
+        return not (frame.user or index >= first_open or (index and frames[index - 1].user))
+
+    runs = [(tuple(frame for _, frame in items), folded) for folded, items in groupby(enumerate(frames), folds)]
+    return [Run(run, folded and len(run) > 1) for run, folded in runs]
