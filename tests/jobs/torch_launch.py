@@ -2,7 +2,9 @@
 
 import multiprocessing
 import os
+from pathlib import Path
 
+import recorder_dump
 import torch.distributed as dist
 import torch.multiprocessing
 
@@ -22,6 +24,8 @@ def launch(main, plan):
 
 
 def join(rank, plan):
+    if "RECORDER_DUMPS" in os.environ:
+        recorder_dump.write_on_request(Path(os.environ["RECORDER_DUMPS"]), rank)
     if plan.launcher == "torchrun":
         dist.init_process_group("gloo")
     else:

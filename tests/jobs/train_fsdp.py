@@ -23,11 +23,12 @@ def main(rank, plan):
     for step, (inputs, targets) in enumerate(make_loader(rank, plan)):
         plan.begin_step(rank, step)
         chores.due(plan, rank, step)()
-        torch.nn.functional.mse_loss(model(inputs), targets).backward()
-        optimizer.step()
-        optimizer.zero_grad()
+        loss = torch.nn.functional.mse_loss(model(inputs), targets)
         if plan.strikes(rank, step) == "lone-checkpoint":
             save_checkpoint(model)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
 
     dist.barrier()
 

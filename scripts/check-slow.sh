@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Run the tests that are too slow for CI: every scenario, other versions of torch and Python, the frameworks, the soak.
+# Arguments go to pytest.
+source "$(dirname "$0")/common.sh"
+
+install_for_tests torch-old torch-new frameworks python3.{9,10,12,13,14}
+CI=true .venv/bin/pytest -m slow "$@"

@@ -1,0 +1,89 @@
+"""Scenarios drawn at random: the job, the launcher, the fault, its rank and step, and the size."""
+
+import random
+from dataclasses import replace
+from typing import NamedTuple
+
+from tests.support import catalogue
+from tests.support.faults import FAULTS
+from tests.support.scenario import Scenario
+
+
+class Family(NamedTuple):
+    job: Scenario
+    weight: int
+    faults: tuple[str, ...]
+    launchers: tuple[str, ...]
+    sizes: tuple[int, ...] = (2, 3, 4)
+    styles: tuple[str, ...] = ("plain",)
+    last_step: int = 60
+
+
+BLOCKED = ("sleep", "event", "busy-loop", "subprocess", "socket", "file", "queue", "deadlock")
+WHOLE_PROCESS = ("gil", "gil-regex", "sigstop", "debugger", "breakpoint")
+STRAGGLERS = ("straggler", "straggler-busy")
+ENDS = ("fewer-batches", "never-joins", "teardown")
+TORCH_ONLY = ("other-op", "other-shape", "lone-barrier", "loader", "file-lock")
+XLA_ONLY = ("fewer-batches", "lone-save", "lone-mesh-reduce", "raise", "loader")
+TORCH_LAUNCHERS = ("torchrun", "spawn", "multiprocessing", "mpirun", "shell")
+
+FAMILIES = (
+    Family(
+        catalogue.TORCH,
+        7,
+        BLOCKED + WHOLE_PROCESS + STRAGGLERS + 2 * (ENDS + TORCH_ONLY),
+        TORCH_LAUNCHERS,
+        styles=("plain", "async", "ddp"),
+    ),
+    Family(catalogue.MESH, 2, BLOCKED + 4 * ("group-order",), ("multiprocessing", "torchrun"), (4, 6), last_step=1500),
+    Family(catalogue.PIPELINE, 1, BLOCKED, ("multiprocessing", "spawn"), (3, 4)),
+    Family(
+        catalogue.XLA,
+        4,
+        BLOCKED + STRAGGLERS + 2 * (*XLA_ONLY, "other-shape", "recompile"),
+        ("xla",),
+        (2, 3, 4, 6, 8),
+        ("plain", "loader"),
+    ),
+    Family(catalogue.XLA_PROCESSES, 1, BLOCKED + 2 * XLA_ONLY, ("xla-processes",), (2, 3), ("plain", "loader")),
+    Family(
+        catalogue.JAX,
+        5,
+        BLOCKED + WHOLE_PROCESS + STRAGGLERS + 2 * (*ENDS, "other-op", "raise"),
+        ("arguments", "mpirun"),
+        styles=("plain", "jit"),
+    ),
+)
+HEALTHY_SHARE = 0.15
+FIRST_STEP = 5
+"""torch_xla on a CPU has warmed up by then."""
+
+
+def draw(seed, number):
+    """The same scenario for the same seed and number."""
+    chance = random.Random(f"{seed}/{number}")
+    (family,) = chance.choices(FAMILIES, [family.weight for family in FAMILIES])
+    can_be_healthy = family.job is not catalogue.XLA_PROCESSES  # its cores never really meet
+    fault = "healthy" if can_be_healthy and chance.random() < HEALTHY_SHARE else chance.choice(family.faults)
+    # Of two ranks that disagree, neither is the odd one out.
+    fewest = 3 if "mismatched-collective" in FAULTS[fault].causes else 2
+    size = chance.choice([size for size in family.sizes if size >= fewest])
+    is_torch = family.job.runtime == "torch"
+    return replace(
+        family.job,
+        runtime="xla" if is_torch and chance.random() < 0.3 else family.job.runtime,  # torch 2.9: no recorder
+        launcher=chance.choice(family.launchers),
+        fault=fault,
+        culprits=_draw_culprits(chance, fault, size),
+        size=size,
+        step=chance.randint(FIRST_STEP, family.last_step),
+        style=chance.choice(family.styles),
+        pace=chance.choice((0.0, catalogue.PACE)) if fault in ("healthy", "sigstop", "debugger") else 0.0,
+    )
+
+
+def _draw_culprits(chance, fault, size):
+    if fault in ("lone-save", "lone-mesh-reduce"):
+        return (0,)
+    count = {"healthy": 0, "file-lock": size - 1}.get(fault, 1)
+    return tuple(sorted(chance.sample(range(size), count)))
