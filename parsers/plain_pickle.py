@@ -1,0 +1,77 @@
+"""Loads a pickle of plain containers, written by anyone, at the speed of the C unpickler.
+
+Refusing globals is not enough: five bytes can ask for a memo of gigabytes, and a nested tuple as a dict's key can
+take for ever to hash or overflow the stack. So the opcodes are checked first, and each tuple is made a list.
+"""
+
+import io
+import pickle
+import re
+
+_MOST_CONTAINERS = 4_000_000
+_SHORT_STRINGS = b"|".join(re.escape(bytes([size])) + rb"\0\0\0.{%d}" % size for size in range(32))
+_PLAIN_RUN = re.compile(
+    rb"""(?: [hqK]. | [(\]}aesuN\x88\x89\x94] | r..[\0-\x3f]\0 | [jJ].... | M.. | \x8a\x08.{8} | G.{8} | X(?:%b)
+    | \x80[\2-\5] ){0,4096}""".replace(b" ", b"").replace(b"\n", b"")
+    % _SHORT_STRINGS,
+    re.DOTALL,
+)
+_TUPLES = frozenset(pickle.EMPTY_TUPLE + pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3)
+_LENGTH_BYTES = {pickle.BINUNICODE[0]: 4, pickle.SHORT_BINUNICODE[0]: 1, pickle.LONG1[0]: 1}
+_LONGEST_NUMBER = 9
+_FRAME_BYTES = 9
+
+
+class _Unpickler(pickle.Unpickler):
+    persistent_load = list  # type: ignore[assignment]
+
+    def find_class(self, module: str, name: str) -> None:
+        raise ValueError("the pickle names a class or a function")
+
+
+def check_size(data: bytes) -> None:
+    """For a pickle or JSON, where one byte can stand for a container of a hundred."""
+    if len(data) > _MOST_CONTAINERS and sum(map(data.count, b"]})(\x85\x86\x87")) > _MOST_CONTAINERS:
+        raise ValueError("it holds too many lists and tables")
+
+
+def load(data: bytes) -> object:
+    """Raises `ValueError`."""
+    check_size(data)
+    try:
+        return _Unpickler(io.BytesIO(_made_safe(data))).load()
+    except (pickle.UnpicklingError, AttributeError, TypeError, IndexError, EOFError) as error:
+        raise ValueError(f"the pickle is garbled: {error}") from error
+
+
+def _made_safe(data: bytes) -> bytes:
+    """The same pickle without its frames, and with each tuple handed to `persistent_load`."""
+    pieces: list[bytes] = []
+    copied = at = 0
+    while True:
+        start, at = at, _PLAIN_RUN.match(data, at).end()  # type: ignore[union-attr]
+        if at >= len(data):
+            raise ValueError("it is cut off")
+        opcode = data[at]
+        if opcode in _TUPLES:
+            at += 1
+            pieces += data[copied:at], pickle.BINPERSID
+            copied = at
+        elif opcode in _LENGTH_BYTES:
+            at = _after_value(data, at)
+        elif opcode == pickle.FRAME[0]:
+            pieces.append(data[copied:at])
+            copied = at = at + _FRAME_BYTES
+        elif opcode == pickle.STOP[0]:
+            return b"".join([*pieces, data[copied : at + 1]])
+        elif at == start:
+            cut_off = len(data) - at < 10 and opcode in b"hqKrjJMG"
+            raise ValueError("it is cut off" if cut_off else f"byte {at} of the pickle is not plain data")
+
+
+def _after_value(data: bytes, at: int) -> int:
+    value = at + 1 + _LENGTH_BYTES[data[at]]
+    length = int.from_bytes(data[at + 1 : value], "little")
+    if data[at] == pickle.LONG1[0] and length > _LONGEST_NUMBER:
+        raise ValueError("it has a number that is too large")
+    return min(value + length, len(data))
