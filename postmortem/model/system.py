@@ -40,10 +40,15 @@ class Task:
     syscall: str | None = None
     """The name of the call that it is blocked in."""
     target: str | None = None
-    """What that call is on: a path, `pipe:[N]`, `socket:[N]`, or a socket's peer as `tcp:ADDRESS:PORT`."""
+    """What that call is on: a path, `pipe:[N]`, `socket:[N]`, a socket's peer as `tcp:ADDRESS:PORT`, or a child
+    as `pid:N`."""
     lock_holder: int | None = None
     """The pid that holds the file lock that it waits for."""
     pthread: int | None = None
+    sleeping: bool = False
+    """Whether that call is a plain sleep, which waits for nothing but the time."""
+    timeout: float | None = None
+    """Seconds until that call gives up, at most. None: never, or not known."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +65,10 @@ class ProcessState:
     read_bytes: int | None = None
     written_bytes: int | None = None
     tasks: tuple[Task, ...] = ()
+    exit_status: int | None = None
+    """Of a zombie, as `waitpid` would give it."""
+    held_locks: tuple[str, ...] = ()
+    """The files that it has locked."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,3 +103,7 @@ class Capture:
     processes: Mapping[int, Status] = field(default_factory=dict)
     whole_host: bool = False
     """Whether every process of the job on this host was looked for, so that one not listed is not there."""
+    boot_time: float | None = None
+    """Seconds since the epoch, on the host's clock: what the kernel's stamps count from."""
+    utc_offset: int | None = None
+    """Of the host's local time, in seconds east."""

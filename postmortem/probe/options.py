@@ -21,7 +21,8 @@ class Options:
     """`gdb` or `none`."""
     samples: int | None = None
     """None: as many as it takes to tell whether the job moves."""
-    interval: float = 1.0
+    interval: float | None = None
+    """None: a second, and less while the job moves."""
     timeout: float = 120.0
     """For the whole capture. What has been seen by then is kept."""
 

@@ -1,0 +1,102 @@
+"""The probe's own files: the manifest, and what `/proc` said of the host and each process."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import cast
+
+from postmortem.model.common import Gap, Source, Who
+from postmortem.model.findings import Finding
+from postmortem.model.system import Capture, HostFacts, ProcessFacts, ProcessState, SourceLines, Status, Task
+from postmortem.parsers.document import DocumentFormat
+from postmortem.schema import capture as stored
+
+
+def _manifest(data: bytes, source: Source) -> Iterator[Finding]:
+    manifest = stored.decode(stored.Manifest, data)
+    yield Capture(
+        host=manifest.host,
+        source=source,
+        started=manifest.started,
+        status=_status(manifest.status),
+        reason=manifest.reason,
+        boot_id=manifest.boot_id,
+        clock_offset=manifest.clock_offset,
+        processes={int(pid): _status(status) for pid, status in manifest.processes.items()},
+        whole_host=manifest.whole_host,
+        boot_time=manifest.boot_time,
+        utc_offset=manifest.utc_offset,
+    )
+    for gap in manifest.gaps:
+        yield Gap(str(gap["what"]), str(gap["why"]), str(gap["remedy"]))
+    if manifest.finished is None and manifest.status == "seen":
+        yield Gap(f"The rest of the capture on {manifest.host}", "the collector did not finish", "Collect again.")
+
+
+def _status(word: object) -> Status:
+    """One that a later release has added means, to us, that we do not know."""
+    return cast(Status, word) if word in stored.STATUSES else "not-tried"
+
+
+def _host(data: bytes, source: Source) -> Iterator[Finding]:
+    record = stored.decode(stored.HostRecord, data)
+    yield HostFacts(record.host, source, _texts(record.facts))
+
+
+def _source(data: bytes, source: Source) -> Iterator[Finding]:
+    for file, lines in stored.decode(stored.SourceRecord, data).files.items():
+        yield SourceLines(file, {int(number): str(text) for number, text in lines.items()})
+
+
+def _process(data: bytes, source: Source) -> Iterator[Finding]:
+    record = stored.decode(stored.ProcessRecord, data)
+    yield ProcessFacts(
+        who=Who(pid=record.pid),
+        source=source,
+        parent=record.parent,
+        command=record.command,
+        started=record.started,
+        inner_pid=record.inner_pid,
+        environment=_texts(record.environment),
+        versions=_texts(record.versions),
+    )
+
+
+def _state(data: bytes, source: Source) -> Iterator[Finding]:
+    record = stored.decode(stored.StateRecord, data)
+    rows = cast(list[dict[str, object]], record.tasks)
+    yield ProcessState(
+        who=Who(pid=record.pid),
+        source=source,
+        state=record.state,
+        time=record.time,
+        tracer=record.tracer,
+        rss_bytes=record.rss_bytes,
+        read_bytes=record.read_bytes,
+        written_bytes=record.written_bytes,
+        tasks=tuple(_task(stored.from_row(stored.TaskRecord, row)) for row in rows),
+        exit_status=record.exit_status,
+        held_locks=tuple(map(str, record.held_locks)),
+    )
+
+
+def _task(record: stored.TaskRecord) -> Task:
+    return Task(**{name: value for name, value in vars(record).items() if name != "inner_tid"})
+
+
+def _texts(values: Mapping[str, object]) -> dict[str, str]:
+    return {name: str(value) for name, value in values.items()}
+
+
+_READERS: dict[str | None, Callable[[bytes, Source], Iterator[Finding]]] = {
+    stored.Manifest.KIND: _manifest,
+    stored.HostRecord.KIND: _host,
+    stored.SourceRecord.KIND: _source,
+    stored.ProcessRecord.KIND: _process,
+    stored.StateRecord.KIND: _state,
+}
+
+DOCUMENT = DocumentFormat(
+    name="capture",
+    recognises=lambda head: stored.kind_of(head) in _READERS,
+    parse=lambda data, name: _READERS[stored.kind_of(data)](data, Source(name)),
+    max_bytes=32 << 20,
+)

@@ -1,0 +1,214 @@
+"""Finds the processes of a training job, and no others. It pauses none."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Iterable, Iterator
+
+from postmortem.probe import procfs, pyspy, runtimes, tools
+from postmortem.probe.options import Options
+from postmortem.probe.parallel import side_by_side
+from postmortem.probe.procfs import Process
+
+_PATIENCE = 3.0
+_WORKERS = 4
+
+
+@dataclass
+class Search:
+    found: list[Process] = field(default_factory=list)
+    missing: list[int] = field(default_factory=list)
+    """The pids asked for that are not there."""
+    refused: list[Process] = field(default_factory=list)
+    """Python programs that we may not look into, so that they may be the job's or not."""
+    passed_over: list[Process] = field(default_factory=list)
+    """Programs that have loaded a framework, and show no sign of a distributed job."""
+
+
+@dataclass
+class _Python:
+    """A Python program, and what marks it."""
+
+    process: Process
+    readable: bool
+    framework: bool = False
+    distributed: bool = False
+    step: tuple[str | None, ...] | None = None
+    """Which launch it is a rank of, where its environment gives it a rank."""
+    folder: str = ""
+
+
+class _Tree:
+    """The host's processes, but for us and our tools."""
+
+    def __init__(self) -> None:
+        self.processes: dict[int, Process] = {}
+        for pid, answer in side_by_side(procfs.process, procfs.list_numbers("/proc"), 1, _PATIENCE, math.inf):
+            process = procfs.process(pid, with_arguments=False) if isinstance(answer, Exception) else answer
+            if process:
+                self.processes[pid] = process
+        ourselves = self.processes.pop(os.getpid(), None)
+        self.above_us = {process.pid for process in self.ancestors(ourselves)} if ourselves else set()
+        self._children: dict[int, list[Process]] = {}
+        for process in self.processes.values():
+            if not runtimes.is_postmortem(process):
+                self._children.setdefault(process.parent, []).append(process)
+
+    def others(self) -> list[Process]:
+        return [process for children in self._children.values() for process in children]
+
+    def children(self, process: Process) -> list[Process]:
+        return self._children.get(process.pid, [])
+
+    def ancestors(self, process: Process) -> Iterator[Process]:
+        seen = {process.pid}
+        while process.parent in self.processes and process.parent not in seen:
+            process = self.processes[process.parent]
+            seen.add(process.pid)
+            yield process
+
+    def with_descendants(self, roots: Iterable[Process]) -> set[Process]:
+        found, waiting = set(), list(roots)
+        while waiting:
+            process = waiting.pop()
+            if process not in found:
+                found.add(process)
+                waiting += self.children(process)
+        return found
+
+
+def find(options: Options) -> list[Process]:
+    return search(options).found
+
+
+def search(options: Options) -> Search:
+    tree, result = _Tree(), Search()
+    pids = [procfs.amount(procfs.read_table(f"/proc/{pid}/status"), "Tgid") or pid for pid in options.pids]
+    result.missing = [pid for pid in pids if pid not in tree.processes]
+    chosen = [tree.processes[pid] for pid in pids if pid in tree.processes]
+    if options.match is not None:
+        pattern = re.compile(options.match)
+        # The shell that started us has the pattern in its own arguments.
+        others = (process for process in tree.others() if process.pid not in tree.above_us)
+        chosen += [process for process in others if pattern.search(" ".join(process.arguments))]
+    found = tree.with_descendants(chosen)
+    if options.pid_all:
+        pythons = _pythons(tree)
+        found |= _job(tree, pythons, tools.find_py_spy(options.py_spy))
+        left = [python for python in pythons.values() if python.process not in found]
+        result.refused = [python.process for python in left if not python.readable]
+        result.passed_over = [python.process for python in left if python.framework]
+    result.found = sorted(found, key=lambda process: process.pid)
+    return result
+
+
+def _pythons(tree: _Tree) -> dict[int, _Python]:
+    pythons = {}
+    for process, answer in side_by_side(_examine, tree.others(), _WORKERS, _PATIENCE, math.inf):
+        python = _unreadable(process) if isinstance(answer, Exception) else answer
+        if python:
+            pythons[process.pid] = python
+    return pythons
+
+
+def _unreadable(process: Process) -> _Python | None:
+    program = os.path.basename(process.arguments[0]) if process.arguments else process.name
+    return _Python(process, readable=False) if program.startswith(("python", "pt_")) and process.is_alive() else None
+
+
+def _examine(process: Process) -> _Python | None:
+    maps = procfs.read_text(f"/proc/{process.pid}/maps")
+    if not maps:
+        return _unreadable(process)
+    if "python" not in maps or not runtimes.PYTHON_FILE.search(maps):
+        return None
+    python = _Python(process, True, bool(runtimes.FRAMEWORK_LIBRARY.search(maps)))
+    python.folder = procfs.read_link(f"/proc/{process.pid}/cwd")
+    environment = procfs.environment(process.pid)
+    if any(name in environment for name in runtimes.RANK_VARIABLES):
+        python.step = tuple(environment.get(name) for name in runtimes.STEP_VARIABLES)
+    python.distributed = (
+        "TORCHELASTIC_RUN_ID" in environment
+        or {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= environment.keys()
+        or (python.framework and (python.step is not None or _acts_distributed(process, maps)))
+    )
+    return python
+
+
+def _acts_distributed(process: Process, maps: str) -> bool:
+    return (
+        runtimes.is_multiprocessing_child(process)
+        or bool(runtimes.XLA_LIBRARY.search(maps))
+        or any(map(runtimes.DISTRIBUTED_THREAD.match, procfs.thread_names(process.pid)))
+        or bool(runtimes.accelerators(process.pid))
+    )
+
+
+def _job(tree: _Tree, pythons: dict[int, _Python], py_spy: str | None) -> set[Process]:
+    ranks = [python for python in pythons.values() if python.distributed or _has_twin(python, pythons)]
+    launchers = [python.process for python in pythons.values() if runtimes.is_training_launcher(python.process)]
+    found = _around(tree, pythons, ranks) | tree.with_descendants(launchers)
+    unsure = [python for python in pythons.values() if python.framework and python.process not in found]
+    answers = side_by_side(lambda python: _speaks_to_peers(python.process, py_spy), unsure, _WORKERS, 10, math.inf)
+    return found | _around(tree, pythons, [python for python, answer in answers if answer is True])
+
+
+def _same_program(one: _Python, other: _Python) -> bool:
+    script = runtimes.script_of(one.process)
+    return bool(script) and script == runtimes.script_of(other.process) and one.folder == other.folder
+
+
+def _has_twin(python: _Python, pythons: dict[int, _Python]) -> bool:
+    """Whether a framework's process was forked from another: a rank of plain multiprocessing, or a loader worker."""
+    parent = pythons.get(python.process.parent)
+    return python.framework and parent is not None and parent.process.arguments == python.process.arguments
+
+
+def _speaks_to_peers(process: Process, py_spy: str | None) -> bool:
+    """The last resort, for a JAX process or a rank that has not joined yet: its threads, then its Python stacks."""
+    if any(name.startswith(runtimes.COORDINATION_THREADS) for name in procfs.thread_names(process.pid)):
+        return True
+    stacks = pyspy.dump(py_spy, process.pid, with_locals=False) if py_spy else []
+    return any(runtimes.DISTRIBUTED_FRAME.search(frame["filename"]) for thread in stacks for frame in thread["frames"])
+
+
+def _around(tree: _Tree, pythons: dict[int, _Python], ranks: list[_Python]) -> set[Process]:
+    """These ranks, their peers that show no sign of their own yet, their launchers, and the children of all."""
+    members = [python.process for python in pythons.values() if any(_is_peer(python, rank) for rank in ranks)]
+    found = tree.with_descendants(members + [top for member in members for top in _launchers(tree, pythons, member)])
+    # A script of the user's own that starts the ranks, and no other Python program.
+    parents = {pythons[member.parent].process for member in members if member.parent in pythons}
+    return found | {
+        parent
+        for parent in parents
+        if parent.pid not in tree.above_us
+        and all(child in found for child in tree.children(parent) if child.pid in pythons)
+    }
+
+
+def _is_peer(python: _Python, rank: _Python) -> bool:
+    if python is rank:
+        return True
+    siblings = python.process.parent == rank.process.parent
+    if runtimes.is_multiprocessing_child(python.process):
+        return siblings and runtimes.is_multiprocessing_child(rank.process)
+    same_step = python.step is not None and python.step == rank.step
+    return _same_program(python, rank) and (siblings or same_step or python.framework)
+
+
+def _launchers(tree: _Tree, pythons: dict[int, _Python], process: Process) -> Iterator[Process]:
+    below = process
+    for parent in tree.ancestors(process):
+        if runtimes.is_postmortem(parent) or (
+            parent.pid in tree.above_us and parent.name in runtimes.GENERAL_LAUNCHERS
+        ):
+            return
+        forked = below.arguments == parent.arguments or runtimes.is_multiprocessing_child(below)
+        if runtimes.is_launcher(parent) or (parent.pid in pythons and below.pid in pythons and forked):
+            yield parent
+        elif parent.name not in runtimes.WRAPPERS and not parent.name.endswith(".sh"):
+            return
+        below = parent

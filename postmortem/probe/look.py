@@ -1,0 +1,76 @@
+"""All that can be seen of a process at one moment without pausing it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from postmortem.probe import memory, procfs, pyspy, runtimes, secrets, tools
+from postmortem.probe.state import read_state
+from postmortem.schema.capture import StateRecord
+
+
+@dataclass
+class Look:
+    process: procfs.Process
+    status: str
+    """`seen`, `gone` or `refused`."""
+    state: StateRecord | None = None
+    threads: list[pyspy.Thread] | None = None
+    """Fit to be written: the secrets are gone."""
+    py_spy_failure: str | None = None
+    is_python: bool = False
+    pulse: dict[str, int] = field(default_factory=dict)
+    readings: dict[str, bytes] = field(default_factory=dict)
+    """What was read from its memory, by file name."""
+
+
+class Looker:
+    """Looks at processes, from any thread, and remembers their secrets so that they can be struck elsewhere."""
+
+    def __init__(self, py_spy: str | None = None, with_readings: bool = False) -> None:
+        self.py_spy = tools.find_py_spy(py_spy)
+        self.secrets: set[str] = set()
+        """Values under a name that says secret."""
+        self.local_strings: set[str] = set()
+        """Every string that a local held."""
+        self._with_readings = with_readings
+        self._pythons: set[procfs.Process] = set()
+        self._met: set[procfs.Process] = set()
+
+    def look(self, process: procfs.Process) -> Look:
+        state = read_state(process)
+        if state is None or not process.is_alive():
+            return Look(process, "gone", state)
+        if not procfs.may_trace(process.pid):
+            return Look(process, "refused", state)
+        if process not in self._met:
+            self._met.add(process)
+            self.secrets.update(secrets.secret_values(procfs.environment(process.pid), process.arguments))
+        look = Look(process, "seen", state, is_python=self._is_python(process))
+        if look.is_python:
+            self._look_into_python(look, state)
+        if look.threads is None and not process.is_alive():
+            return Look(process, "gone", read_state(process))
+        return look
+
+    def _is_python(self, process: procfs.Process) -> bool:
+        if process not in self._pythons and runtimes.PYTHON_FILE.search(procfs.read_text(f"/proc/{process.pid}/maps")):
+            self._pythons.add(process)
+        return process in self._pythons
+
+    def _look_into_python(self, look: Look, state: StateRecord) -> None:
+        pid = look.process.pid
+        try:
+            threads = pyspy.dump(self.py_spy, pid) if self.py_spy else None
+        except pyspy.PySpyError as error:
+            threads, look.py_spy_failure = None, secrets.scrub(str(error))
+        if threads is not None:
+            pyspy.join_with_tasks(threads, state)
+        look.pulse = memory.pulse(pid)
+        if self._with_readings:
+            look.readings = memory.read(pid)
+        if threads is not None:
+            dropped, named = pyspy.hide_secrets(threads, self.secrets.copy())
+            self.local_strings.update(dropped)
+            self.secrets.update(named)
+        look.threads = threads

@@ -1,0 +1,139 @@
+"""One made-up process that holds the threads of all our snapshots, so that gdb reads each library once for the host.
+
+Every library gets one address, and every stack another. Each word of a stack that points into code, or into that same
+stack, is moved along. A word that only looks like such a pointer is moved too, and no unwinder reads it.
+"""
+
+from __future__ import annotations
+
+import bisect
+import os
+import tempfile
+from array import array
+from dataclasses import dataclass, field
+from typing import BinaryIO, Iterable, NamedTuple
+
+from postmortem.probe import elf, procfs
+from postmortem.probe.native.snapshot import ThreadCopy
+
+_LIBRARIES, _LIBRARY_ROOM = 0x1000_0000_0000, 1 << 33
+_STACKS, _STACK_ROOM = 0x2000_0000_0000, 1 << 24
+_PAGE = 4096
+_VDSO = "[vdso]"
+
+
+@dataclass(eq=False)
+class Library:
+    file: elf.Elf
+    path: str
+    """As its process names it."""
+    base: int
+    """Its load bias in the made-up process."""
+    addresses: set[int] = field(default_factory=set)
+    """As linked: those that some stack or register holds."""
+
+
+class Placement(NamedTuple):
+    """A library in a real process."""
+
+    library: Library
+    bias: int
+    shown_as: str | None
+    """What gdb would print after `from`: nothing for the program itself."""
+
+
+@dataclass
+class Layout:
+    """Where a real process has its code."""
+
+    pid: int
+    program: str
+    starts: list[int]
+    spans: list[tuple[int, elf.MappedFile]]
+    """For each start: the end, and the file."""
+    placements: dict[str, Placement | None] = field(default_factory=dict)
+
+
+def read_layout(pid: int) -> Layout:
+    """Raises `OSError`."""
+    files = elf.mapped_files(pid)
+    for line in procfs.read_text(f"/proc/{pid}/maps").splitlines()[-8:]:
+        if line.endswith(_VDSO):
+            start, end = (int(edge, 16) for edge in line.split()[0].split("-"))
+            files.append(elf.MappedFile(pid, _VDSO, ("", 0), False, [elf.Mapping(start, end, "r-xp", 0)]))
+    code = sorted((span.start, span.end, file) for file in files for span in file.mappings if "x" in span.permissions)
+    program = procfs.read_link(f"/proc/{pid}/exe")
+    return Layout(pid, program, [start for start, _, _ in code], [(end, file) for _, end, file in code])
+
+
+def private_file(chunks: Iterable[bytes]) -> BinaryIO:
+    """A file with no name, which goes when we do."""
+    file = open(os.memfd_create("postmortem"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()  # noqa: SIM115
+    file.writelines(chunks)
+    file.flush()
+    return file
+
+
+class MergedProcess:
+    def __init__(self) -> None:
+        self.libraries: dict[tuple[str, int], Library] = {}
+        self.registers: list[list[int]] = []
+        """Of each thread."""
+        self.memory: list[tuple[int, bytes]] = []
+        self.stack_bytes = 0
+
+    def add_thread(self, layout: Layout, thread: ThreadCopy) -> int:
+        """Returns its number, from 1."""
+        stacks = [(start, array("Q", data[: len(data) & ~7])) for start, data in thread.pieces]
+        homes = [_STACKS + (len(self.memory) + n) * _STACK_ROOM + start % _PAGE for n, (start, _) in enumerate(stacks)]
+        words = sorted(set(thread.registers).union(*(stack for _, stack in stacks)))
+        moved = self._move_code_pointers(layout, words)
+        for home, (start, stack) in zip(homes, stacks):
+            moved.update((word, word - start + home) for word in _between(words, start, start + 8 * len(stack) + 1))
+        for home, (_, stack) in zip(homes, stacks):
+            self.memory.append((home, array("Q", map(moved.get, stack, stack)).tobytes()))
+            self.stack_bytes += 8 * len(stack)
+        self.registers.append([moved.get(word, word) for word in thread.registers])
+        return len(self.registers)
+
+    def _move_code_pointers(self, layout: Layout, words: list[int]) -> dict[int, int]:
+        moved = {}
+        for word in _between(words, layout.starts[0], layout.spans[-1][0]) if layout.starts else ():
+            end, file = layout.spans[bisect.bisect(layout.starts, word) - 1]
+            placement = self._place(layout, file) if word < end else None
+            if placement:
+                placement.library.addresses.add(word - placement.bias)
+                moved[word] = word - placement.bias + placement.library.base
+        return moved
+
+    def _place(self, layout: Layout, file: elf.MappedFile) -> Placement | None:
+        if file.path not in layout.placements:
+            try:
+                if file.key not in self.libraries:
+                    base = _LIBRARIES + len(self.libraries) * _LIBRARY_ROOM
+                    self.libraries[file.key] = Library(_open(file), file.path, base)
+                library = self.libraries[file.key]
+                unnamed = file.path == _VDSO or layout.program in (file.path, f"{file.path} (deleted)")
+                placement = Placement(library, elf.load_bias(file, library.file), None if unnamed else file.path)
+                layout.placements[file.path] = placement
+            except (OSError, elf.ElfError):
+                layout.placements[file.path] = None
+        return layout.placements[file.path]
+
+
+def find_placement(layout: Layout, address: int) -> Placement | None:
+    """Which library of a real process an address of the made-up one belongs to."""
+    placements = filter(None, layout.placements.values())
+    return next((place for place in placements if 0 <= address - place.library.base < _LIBRARY_ROOM), None)
+
+
+def _between(words: list[int], start: int, end: int) -> list[int]:
+    return words[bisect.bisect_left(words, start) : bisect.bisect_left(words, end)]
+
+
+def _open(file: elf.MappedFile) -> elf.Elf:
+    if file.path != _VDSO:
+        return elf.open_mapped(file)
+    span = file.mappings[0]
+    with private_file([procfs.read_memory(file.pid, span.start, span.end - span.start)]) as copy:
+        return elf.Elf(f"/proc/self/fd/{copy.fileno()}")

@@ -1,0 +1,156 @@
+"""Takes the samples of a job's processes, and writes them."""
+
+from __future__ import annotations
+
+import time
+from typing import Sequence
+
+from postmortem.probe import doctor, facts, limits, runtimes
+from postmortem.probe.folder import CannotWrite, Folder
+from postmortem.probe.look import Look, Looker
+from postmortem.probe.movement import Patience, compare
+from postmortem.probe.native.stacks import NativeStacks
+from postmortem.probe.options import OnProgress, Options
+from postmortem.probe.parallel import Abandoned, side_by_side, within
+from postmortem.probe.procfs import Process
+from postmortem.probe.pyspy import encode
+from postmortem.probe.source import Excerpts
+from postmortem.schema import capture as files
+from postmortem.schema import layout
+from postmortem.schema.capture import ProcessRecord
+
+_SECONDS_FOR_A_LOOK = 20.0
+_BYTES_FOR_A_LOOK = 64 << 20
+_SHARE_OF_TIME_FOR_SAMPLES = 0.75
+_EARLY_NATIVE_SAMPLES = 5
+
+
+class Sampler:
+    def __init__(self, folder: Folder, options: Options, deadline: float, on_progress: OnProgress) -> None:
+        self.looker = Looker(options.py_spy, with_readings=True)
+        self.records: dict[Process, ProcessRecord] = {}
+        self._folder, self._options, self._deadline, self._on_progress = folder, options, deadline, on_progress
+        self._native = NativeStacks(folder, deadline, wanted=options.native == "gdb")
+        self._excerpts = Excerpts()
+        self._latest: dict[Process, Look] = {}
+        self._early_natives = 0
+        self._workers = limits.workers(_BYTES_FOR_A_LOOK, per_cpu=2)
+
+    def run(self, processes: Sequence[Process]) -> None:
+        for process in processes:
+            self._folder.set_status(process.pid, "not-tried")
+            self._write_record(process, facts.describe_briefly(process))
+        self._folder.save_manifest()
+        looks = self._take_samples(processes)
+        self._native.take(looks, self._folder.manifest.samples - 1, last=True)
+        self._write_source()
+        self._note_python_gaps()
+        self._native.write(self._on_progress)
+
+    def _take_samples(self, processes: Sequence[Process]) -> list[Look]:
+        """Returns the last looks at the processes that are still there."""
+        began, patience = time.monotonic(), Patience()
+        latest_start = began + (self._deadline - began) * _SHARE_OF_TIME_FOR_SAMPLES
+        while True:
+            sample, sample_began, before = self._folder.manifest.samples, time.monotonic(), dict(self._latest)
+            looks = self._take_sample(processes, sample)
+            processes = [look.process for look in looks]
+            more = patience.wants_more(looks, sample_began - began) and any(look.status == "seen" for look in looks)
+            interval = patience.interval() if self._options.samples is None else 1.0
+            interval = interval if self._options.interval is None else self._options.interval
+            if self._options.samples is not None:
+                more = sample + 1 < self._options.samples
+            if not more or not processes:
+                return looks
+            if max(time.monotonic(), sample_began + interval) > latest_start:
+                self._folder.add_gap("Further samples", "the time limit was reached", "Pass a larger --timeout.")
+                return looks
+            self._take_early_native(looks, before, sample)
+            time.sleep(max(0.0, sample_began + interval - time.monotonic()))
+
+    def _take_early_native(self, looks: list[Look], before: dict[Process, Look], sample: int) -> None:
+        """Only a native stack tells a compile from a wait, and by the last sample the compile may be over."""
+        stirs = any(compare(before[look.process], look) for look in looks if look.process in before)
+        if stirs and self._early_natives < _EARLY_NATIVE_SAMPLES:
+            self._early_natives += 1
+            workers = [look for look in looks if look.threads and not runtimes.is_launcher(look.process)]
+            self._native.take(workers, sample, last=False)
+
+    def _take_sample(self, processes: Sequence[Process], sample: int) -> list[Look]:
+        looks = []
+        answers = side_by_side(self._look, processes, self._workers, _SECONDS_FOR_A_LOOK, self._deadline)
+        for done, (process, answer) in enumerate(answers, 1):
+            if isinstance(answer, CannotWrite):
+                raise answer
+            if isinstance(answer, Exception):
+                self._note_failure(process, answer)
+            else:
+                self._write_look(answer, sample)
+                looks += [answer] if answer.status != "gone" else []
+            self._on_progress(f"sample {sample + 1}", done, len(processes))
+        self._folder.manifest.samples = sample + 1
+        self._folder.save_manifest()
+        return looks
+
+    def _look(self, process: Process) -> Look:
+        if process not in self._latest:
+            self._write_record(process, facts.describe_process(process))
+        return self.looker.look(process)
+
+    def _write_record(self, process: Process, record: ProcessRecord) -> None:
+        self.records[process] = record
+        self._folder.write_record(f"{layout.process_folder(process.pid)}/{files.PROCESS}", record)
+
+    def _write_look(self, look: Look, sample: int) -> None:
+        pid = look.process.pid
+        place = layout.sample_folder(pid, sample)
+        if look.state:
+            self._folder.write_record(f"{place}/{files.STATE}", look.state)
+        if look.threads is not None:
+            self._folder.write(f"{place}/{files.PYTHON_STACKS}", encode(look.threads))
+        for name, data in look.readings.items():
+            self._folder.write(f"{place}/{name}", data)
+        self._folder.set_status(pid, look.status)
+        if look.status == "refused":
+            self._folder.add_gap("The stacks", *doctor.explain_refusal(), pid)
+        if look.status == "gone":
+            self._note_exit(look)
+        self._excerpts.note(look)
+        self._latest[look.process] = look
+
+    def _note_exit(self, look: Look) -> None:
+        earlier = self._latest.get(look.process)
+        if earlier and not earlier.is_python:
+            return
+        why = "it exited while we collected" if earlier else "it had exited"
+        self._folder.add_gap(
+            "The last stacks", why, "Pass the job's logs to `postmortem report` too.", look.process.pid
+        )
+
+    def _note_failure(self, process: Process, error: Exception) -> None:
+        if not isinstance(error, Abandoned):
+            why, remedy = f"reading it failed: {error!r}", "Collect again; if it fails again, report this as a bug."
+        elif time.monotonic() >= self._deadline:
+            why, remedy = "the time limit was reached", "Pass a larger --timeout."
+        else:
+            why = "reading it blocked in the kernel, as it does when a process is stuck on a disk or in a driver"
+            remedy = "Look at `dmesg` and /proc/PID/stack."
+        self._folder.add_gap("The stacks", why, remedy, process.pid)
+
+    def _note_python_gaps(self) -> None:
+        for look in self._latest.values():
+            if look.is_python and self.looker.py_spy is None:
+                why, remedy = "py-spy is not installed", doctor.install_py_spy()
+            elif look.py_spy_failure:
+                why, remedy = (
+                    f"py-spy failed: {look.py_spy_failure}",
+                    f"It may need a newer one. {doctor.install_py_spy()}",
+                )
+            else:
+                continue
+            self._folder.add_gap("The Python stacks", why, remedy, look.process.pid)
+
+    def _write_source(self) -> None:
+        record = within(5, lambda: self._excerpts.read(self.looker.secrets, self.looker.local_strings))
+        if not isinstance(record, Exception) and record.files:
+            self._folder.write_record(files.SOURCE, record)

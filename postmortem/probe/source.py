@@ -1,0 +1,84 @@
+"""The lines of the user's own code around the places where the stacks stand."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import AbstractSet, Iterator
+
+from postmortem.probe import runtimes, secrets
+from postmortem.probe.look import Look
+from postmortem.schema.capture import SourceRecord
+
+_LINES_AROUND = 5
+_LARGEST_FILE = 4 << 20
+_LONGEST_LINE = 300
+_CONTINUES = re.compile(r"\s*(?:(?:else|elif|except|finally)\b|[)\]])")
+_STRING = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*)\1""")
+
+
+class Excerpts:
+    def __init__(self) -> None:
+        self._wanted: dict[str, set[int]] = {}
+        self._readers: dict[str, set[int]] = {}
+
+    def note(self, look: Look) -> None:
+        for frame in (frame for thread in look.threads or () for frame in thread["frames"]):
+            file = frame["filename"]
+            if file.endswith(".py") and runtimes.is_users(file):
+                self._wanted.setdefault(file, set()).add(frame["line"])
+                self._readers.setdefault(file, set()).add(look.process.pid)
+
+    def read(self, known_secrets: AbstractSet[str], local_strings: AbstractSet[str]) -> SourceRecord:
+        """A string that a local holds was kept out of the stacks, so it is kept out of the source too."""
+        files = {}
+        for file, wanted in self._wanted.items():
+            lines = next(filter(None, (_read_lines(pid, file) for pid in sorted(self._readers[file]))), [])
+            kept = {
+                str(number): secrets.scrub(_hide_strings(lines[number - 1], local_strings), known_secrets)[
+                    :_LONGEST_LINE
+                ]
+                for number in sorted({number for line in wanted for number in _context(lines, line)})
+            }
+            if kept:
+                files[file] = kept
+        return SourceRecord(files)
+
+
+def _context(lines: list[str], line: int) -> Iterator[int]:
+    """The lines around this one, and the header of each block that it is in: they show a loop, or `if rank == 0`."""
+    if not 1 <= line <= len(lines):
+        return
+    yield from range(max(1, line - _LINES_AROUND), min(len(lines), line + _LINES_AROUND) + 1)
+    depth = _indentation(lines[line - 1])
+    for number in range(line - 1, 0, -1):
+        text = lines[number - 1]
+        if text.strip() and not text.lstrip().startswith("#") and _indentation(text) < depth:
+            yield number
+            if text.lstrip().startswith(("def ", "async def ")):
+                return
+            # Such a line goes on from an earlier one of its own depth.
+            depth = _indentation(text) + bool(_CONTINUES.match(text))
+
+
+def _indentation(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
+def _read_lines(pid: int, file: str) -> list[str]:
+    path = f"/proc/{pid}/root{file}" if file.startswith("/") else f"/proc/{pid}/cwd/{file}"
+    try:
+        if not os.path.isfile(path):
+            return []
+        with open(path, "rb") as source:
+            return [line[:4096].decode("utf-8", "replace") for line in source.read(_LARGEST_FILE).splitlines()]
+    except (OSError, ValueError):
+        return []
+
+
+def _hide_strings(line: str, local_strings: AbstractSet[str]) -> str:
+    def hide(found: re.Match[str]) -> str:
+        held = any(value in found[2] for value in local_strings)
+        return f"{found[1]}{secrets.HIDDEN}{found[1]}" if held else found[0]
+
+    return _STRING.sub(hide, line)
