@@ -19,10 +19,6 @@ _UNSEEN = (
             rb"(?:\xef\xbf\xbd|\xe2\x90\x9b)?\[(?:[0-9]{1,2};){0,4}[0-9]{1,3}m(?![\]a-z0-9])|\[[0-9;]{1,9}m(?=\()"
         ),
     ),
-    (
-        b"-Type <",
-        re.compile(rb"---?Type <(?:RET|return)> (?:for more|to continue), [^\n-]{0,80}---?(?:c(?=\r?\n))?"),
-    ),
 )
 _RESPELT = (
     (b"\xc2", b"\xc2\xa0", b" "),
