@@ -7,7 +7,9 @@ stack, is moved along. A word that only looks like such a pointer is moved too, 
 from __future__ import annotations
 
 import bisect
+import contextlib
 import os
+import struct
 import tempfile
 from array import array
 from dataclasses import dataclass, field
@@ -51,6 +53,8 @@ class Layout:
     starts: list[int]
     spans: list[tuple[int, elf.MappedFile]]
     """For each start: the end, and the file."""
+    loaded_as: dict[int, str]
+    """By load bias, the path that the loader was given, which is how gdb names a library."""
     placements: dict[str, Placement | None] = field(default_factory=dict)
 
 
@@ -63,7 +67,23 @@ def read_layout(pid: int) -> Layout:
             files.append(elf.MappedFile(pid, _VDSO, ("", 0), False, [elf.Mapping(start, end, "r-xp", 0)]))
     code = sorted((span.start, span.end, file) for file in files for span in file.mappings if "x" in span.permissions)
     program = procfs.read_link(f"/proc/{pid}/exe")
-    return Layout(pid, program, [start for start, _, _ in code], [(end, file) for _, end, file in code])
+    return Layout(pid, program, [start for start, _, _ in code], [(end, file) for _, end, file in code], _loaded_as(files))
+
+
+def _loaded_as(files: list[elf.MappedFile]) -> dict[int, str]:
+    """Walks the loader's list of libraries."""
+    names: dict[int, str] = {}
+    with contextlib.suppress(StopIteration, OSError, OverflowError, elf.ElfError, struct.error):
+        loader = next(file for file in files if file.name.startswith("ld-") and file.executable)
+        image = elf.open_mapped(loader)
+        head = image.exported("_r_debug")
+        with open(f"/proc/{loader.pid}/mem", "rb", buffering=0) as memory:
+            at = elf.load_bias(loader, image) + head.address + 8 if head else 0
+            (link,) = struct.unpack("<Q", os.pread(memory.fileno(), 8, at))
+            for _ in files:
+                bias, name, _, link = struct.unpack("<4Q", os.pread(memory.fileno(), 32, link))
+                names[bias] = os.pread(memory.fileno(), 1024, name).partition(b"\0")[0].decode("utf-8", "replace")
+    return names
 
 
 def private_file(chunks: Iterable[bytes]) -> BinaryIO:
@@ -114,8 +134,9 @@ class MergedProcess:
                     self.libraries[file.key] = Library(_open(file), file.path, base)
                 library = self.libraries[file.key]
                 unnamed = file.path == _VDSO or layout.program in (file.path, f"{file.path} (deleted)")
-                placement = Placement(library, elf.load_bias(file, library.file), None if unnamed else file.path)
-                layout.placements[file.path] = placement
+                bias = elf.load_bias(file, library.file)
+                shown_as = None if unnamed else layout.loaded_as.get(bias) or file.path
+                layout.placements[file.path] = Placement(library, bias, shown_as)
             except (OSError, elf.ElfError):
                 layout.placements[file.path] = None
         return layout.placements[file.path]
