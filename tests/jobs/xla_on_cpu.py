@@ -69,6 +69,9 @@ def compile_in_turns(size):
     syncs = collections.Counter()
 
     def sync_in_turn(*arguments, **options):
+        if syncs[threading.get_ident()] == WARM_UP_SYNCS:
+            step_marker(*arguments, **options)
+            return
         all_here.wait()  # so that the graph before can finish while one of us has the turn
         with turn:
             step_marker(*arguments, **options)

@@ -17,6 +17,8 @@ ACCELERATE = Scenario("frameworks", "train_accelerate.py", "torchrun")
 FSDP = Scenario("frameworks", "train_fsdp.py", "torchrun")
 FORKED = replace(TORCH, launcher="multiprocessing")  # imports torch once, so it starts soonest
 PACE = 0.03
+PREFETCH = 4
+"""MpDeviceLoader moves this many batches at once, so it starves only at a multiple."""
 
 
 def plant(job, fault, *culprits, **changes):
@@ -75,7 +77,7 @@ _XLA = {
     "raise": plant(XLA, "raise", 3),
     "raise-master": plant(XLA, "raise", 0),
     "other-shape": plant(XLA, "other-shape", 1),
-    "loader": plant(XLA, "loader", 1, style="loader"),
+    "loader": plant(XLA, "loader", 1, style="loader", step=2 * PREFETCH),
     "deadlock": plant(XLA, "deadlock", 2),
     "straggler": plant(XLA, "straggler", 3),
     "recompile": plant(XLA, "recompile", 2),
@@ -85,7 +87,7 @@ _XLA = {
     "processes-lone-save": plant(XLA_PROCESSES, "lone-save", 0),
     "processes-lone-mesh-reduce": plant(XLA_PROCESSES, "lone-mesh-reduce", 0),
     "processes-raise": plant(XLA_PROCESSES, "raise", 1),
-    "processes-loader": plant(XLA_PROCESSES, "loader", 2, style="loader"),
+    "processes-loader": plant(XLA_PROCESSES, "loader", 2, style="loader", step=2 * PREFETCH),
 }
 
 _JAX = {

@@ -68,6 +68,7 @@ def draw(seed, number):
     # Of two ranks that disagree, neither is the odd one out.
     fewest = 3 if "mismatched-collective" in FAULTS[fault].causes else 2
     size = chance.choice([size for size in family.sizes if size >= fewest])
+    step = chance.randint(FIRST_STEP, family.last_step)
     is_torch = family.job.runtime == "torch"
     return replace(
         family.job,
@@ -76,7 +77,7 @@ def draw(seed, number):
         fault=fault,
         culprits=_draw_culprits(chance, fault, size),
         size=size,
-        step=chance.randint(FIRST_STEP, family.last_step),
+        step=step + -step % catalogue.PREFETCH if fault == "loader" else step,
         style=chance.choice(family.styles),
         pace=chance.choice((0.0, catalogue.PACE)) if fault in ("healthy", "sigstop", "debugger") else 0.0,
     )
