@@ -30,11 +30,12 @@ class Kept:
         self._lost = 0
 
     def add(self, finding: Finding, kind: Hashable = None) -> None:
-        if self._bytes > MAX_BYTES and not self._is_rare(kind or type(finding)):
+        sort = kind or type(finding).__name__
+        if self._bytes > MAX_BYTES and not self._is_rare(sort):
             self._lost += 1
             return
         key = (kind, getattr(finding, "who", None))
-        self._counts[kind or type(finding)] += 1
+        self._counts[sort] += 1
         size = self._size(finding)
         self._bytes += size
         if kind is None or self._counts[key] < AT_EACH_END:

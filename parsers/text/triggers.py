@@ -1,9 +1,8 @@
 """Looks for all the scanners' triggers at once."""
 
-from functools import lru_cache
-
 from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, Implementation
 
+from postmortem.parsers.interning import Memo
 from postmortem.parsers.text.envelopes import spellings
 from postmortem.parsers.text.scanner import Scanner
 
@@ -26,6 +25,8 @@ class Triggers:
         return self._in_line.find_matches_as_strings(text, overlapping=True)
 
 
-@lru_cache(maxsize=16)
+_built: Memo[object, Triggers] = Memo(8)
+
+
 def triggers_of(scanners: tuple[type[Scanner], ...], muted: frozenset[str]) -> Triggers:
-    return Triggers(scanners, muted)
+    return _built.get((scanners, muted)) or _built.keep((scanners, muted), Triggers(scanners, muted))
