@@ -5,7 +5,7 @@ from typing import Literal
 
 from postmortem.model.common import Gap, Source, Who
 from postmortem.model.events import Event
-from postmortem.model.progress import Counters, PoolResult, Progress
+from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught
 from postmortem.model.recorded import CoreLog, MemoryCurve
 from postmortem.model.stacks import Thread
 from postmortem.model.system import Capture, HostFacts, ProcessState, Status
@@ -18,12 +18,15 @@ class Sample:
     """All that was seen of one process at one moment."""
 
     time: float | None = None
+    capture: int | None = None
+    """Which capture it is of, counting from the oldest; None for a paste or a log."""
     python: list[Thread] = field(default_factory=list)
     native: list[Thread] = field(default_factory=list)
     state: ProcessState | None = None
     progress: list[Progress] = field(default_factory=list)
-    counters: Counters | None = None
+    counters: list[Counters] = field(default_factory=list)
     pool_results: list[PoolResult] = field(default_factory=list)
+    uncaught: Uncaught | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -1,0 +1,81 @@
+"""The claims that several rules make, each with the place in the input that bears it out."""
+
+from collections.abc import Sequence
+
+from postmortem.analysis.frames import user_frames
+from postmortem.analysis.graph import Meeting
+from postmortem.analysis.position import turns
+from postmortem.analysis.scene import Scene
+from postmortem.analysis.subjects import Subject
+from postmortem.analysis.wording import at, counted, duration, quote_stack, sentence, verb
+from postmortem.model.diagnosis import Claim
+
+_MOST_KINDS = 4
+
+
+def alike(subjects: Sequence[Subject]) -> list[list[Subject]]:
+    """The subjects that do the same at the same place, together; the most common first."""
+    kinds: dict[object, list[Subject]] = {}
+    for subject in subjects:
+        kinds.setdefault((subject.activity, user_frames(subject.look.frames)), []).append(subject)
+    return sorted(kinds.values(), key=lambda kind: -len(kind))
+
+
+def doing(subject: Subject) -> str:
+    """`sleeping, in publish(), train.py:88`."""
+    location = subject.own_location
+    return subject.activity.phrase + (f", {at(location)}" if location else "")
+
+
+def whereabouts(scene: Scene, subjects: Sequence[Subject]) -> list[Claim]:
+    """What the subjects are doing, and where."""
+    claims = []
+    for kind in alike(subjects)[:_MOST_KINDS]:
+        first = kind[0]
+        text = f"{sentence(scene.names(kind))} {verb(len(kind), 'is', 'are')} {doing(first)}."
+        if first.raised:
+            claims.append(Claim(text, first.raised[2], (first.raised[0], *quote_stack(first.raised[1]))))
+        else:
+            claims.append(Claim(text, first.source, _quote(first)))
+        claims += first.blocker.claims if first.blocker else ()
+    return claims
+
+
+def _quote(subject: Subject) -> tuple[str, ...]:
+    look = subject.look
+    lines = quote_stack(look.frames or look.native_frames)
+    task = look.task
+    if task and task.syscall and subject.activity.plain:
+        lines += (f"thread {task.tid}: state {task.state}, in {task.syscall}({task.target or ''})",)
+    if not lines:
+        pending = [(name, e) for name, group in subject.groups.items() for e in group.recent if not e.done]
+        lines = tuple(f"group {name}: {entry.op} #{entry.seq} unfinished" for name, entry in pending[:4])
+    return lines
+
+
+def behind(scene: Scene, subject: Subject, meeting: Meeting) -> list[Claim]:
+    """The numbers that show `subject` not to have come as far as those who wait in `meeting`."""
+    waiters = scene.waits.waiters(meeting)
+    view = subject.groups.get(meeting.group.name) if meeting.group else None
+    if meeting.group and view and view.entered is not None and meeting.seq and subject.progress_source:
+        text = (
+            f"In {meeting.group.title}, {scene.names([subject])} has entered {counted(view.entered, 'collective')}; "
+            f"{scene.names(waiters)} {verb(len(waiters), 'waits', 'wait')} in number {meeting.seq:,}."
+        )
+        quote = tuple(f"{e.op} #{e.seq}: {'finished' if e.done else 'unfinished'}" for e in view.recent[-3:])
+        return [Claim(text, subject.progress_source, quote)]
+    mine, theirs = turns(subject.look, scene.code), turns(waiters[0].look, scene.code) if waiters else {}
+    for key, value in mine.items():
+        if theirs.get(key, value) != value:
+            text = f"{sentence(scene.names([subject]))} is at {key[1]} = {value}; its peers are at {theirs[key]}."
+            return [Claim(text, subject.source)]
+    return []
+
+
+def stillness(scene: Scene, subjects: Sequence[Subject]) -> list[Claim]:
+    if not subjects or scene.samples < 2:
+        return []
+    over = f" over {duration(scene.seconds)}" if scene.seconds else ""
+    return [
+        Claim(f"{sentence(scene.names(subjects))} did not move in {scene.samples} samples{over}.", subjects[0].source)
+    ]

@@ -1,0 +1,175 @@
+"""Some ranks wait, and the arrows lead to ranks that wait for nobody."""
+
+from collections import Counter
+
+from postmortem.analysis import claims, motion
+from postmortem.analysis.graph import Meeting
+from postmortem.analysis.position import loop_left, rank_condition
+from postmortem.analysis.rules.mismatch import lone_caller
+from postmortem.analysis.rules.own_stall import OWN_CAUSES, lock_holder_story, own_topics
+from postmortem.analysis.scene import Ruling, Scene
+from postmortem.analysis.subjects import Subject
+from postmortem.analysis.wording import at, counted, place, sentence, verb
+from postmortem.model.diagnosis import Cause, Claim, Outcome
+
+_DONE = ("finished", "exiting", "gone")
+_CHECKPOINT_BYTES = 1 << 20
+
+
+def absent_rank(scene: Scene) -> Ruling | None:
+    """Recognises a rank that its peers wait for, and that is behind by a number or plainly elsewhere."""
+    sinks = [s for s in scene.seen if scene.waits.awaited_at(s) and not scene.waits.meetings_of(s)]
+    proven = [s for s in sinks if scene.waits.awaited_at(s, proven=True) and not _may_be_a_victim(scene, s)]
+    culprits = _worst(scene, proven + [s for s in sinks if s not in proven and _is_plainly_absent(s, bool(proven))])
+    if not culprits and len(sinks) == 1 and _is_the_only_one_left(scene, sinks[0]):
+        culprits = sinks
+    if not culprits:
+        return None
+    if all(culprit.activity.state in _DONE for culprit in culprits) and (ruling := lone_caller(scene, culprits)):
+        return ruling
+    blamed = set(culprits)
+    suspects = [s for s in (*sinks, *scene.unseen) if s not in blamed and scene.waits.awaited_at(s)]
+    return _ruling(scene, culprits, suspects, certain=bool(proven) or culprits[0].activity.plain)
+
+
+def _may_be_a_victim(scene: Scene, subject: Subject) -> bool:
+    """Whether a rank that is behind has an unfinished operation that we could not follow."""
+    unfinished = any(group.waiting for group in subject.groups.values())
+    return unfinished and not subject.activity.plain and subject not in scene.waits.overtaken
+
+
+def _is_plainly_absent(subject: Subject, others_proven: bool) -> bool:
+    if subject.activity.state == "exiting":
+        return not others_proven
+    return subject.activity.plain and not (others_proven and subject.groups)
+
+
+def _is_the_only_one_left(scene: Scene, subject: Subject) -> bool:
+    """Whether every other rank of a job that we have whole waits for this one."""
+    return scene.is_whole and len(scene.waiting) == len(scene.subjects) - 1 and not _may_be_a_victim(scene, subject)
+
+
+def _worst(scene: Scene, candidates: list[Subject]) -> list[Subject]:
+    """Without numbers, a rank that has merely ended may have given up on the one that failed or is stuck."""
+    stuck = [s for s in candidates if s.activity.state not in _DONE or scene.waits.awaited_at(s, proven=True)]
+    failed = [s for s in stuck if s.activity.state == "failed"]
+    return failed or stuck or candidates
+
+
+def _ruling(scene: Scene, culprits: list[Subject], suspects: list[Subject], certain: bool) -> Ruling:
+    causes = {culprit: _cause(scene, culprit) for culprit in culprits}
+    cause = Counter(causes.values()).most_common(1)[0][0]
+    culprits = sorted(culprits, key=lambda culprit: causes[culprit] != cause)
+    first = culprits[0]
+    meeting = _main_meeting(scene, first)
+    victims = scene.waits.victims_of(culprits)
+
+    outcome: Outcome = "crash" if cause == "exception" else "slow" if cause == "compiling" else "hang"
+    topics = own_topics(first) if cause in OWN_CAUSES.values() else []
+    if _is_working_through(first) and cause in ("missed-collective", "io-stall", "data-stall", "startup"):
+        outcome, cause, topics = "slow", "slow", ["long-work"]
+    elif cause == "missed-collective" and rank_condition(first.look, scene.code):
+        topics = ["one-rank-work"]
+    elif cause == "early-exit" and first.activity.state == "gone":
+        topics = ["gone"]
+
+    found = claims.whereabouts(scene, culprits) + claims.behind(scene, first, meeting)
+    found += _left_loop_claim(scene, first, meeting) + _overtaken_claim(scene, first)
+    found += claims.whereabouts(scene, victims) + claims.stillness(scene, [v for v in victims if not v.moving])
+    guessed = not certain or outcome == "slow" or first.activity.state == "gone"
+    return Ruling(
+        outcome,
+        cause,
+        scene.confidence(guessed or first.moving),
+        _summary(scene, cause, culprits, meeting, len(victims)),
+        culprits,
+        suspects,
+        found,
+        topics,
+    )
+
+
+def _main_meeting(scene: Scene, culprit: Subject) -> Meeting:
+    meetings = scene.waits.awaited_at(culprit, proven=True) or scene.waits.awaited_at(culprit)
+    return max(meetings, key=scene.waits.graph.in_degree.__getitem__)
+
+
+def _cause(scene: Scene, culprit: Subject) -> Cause:
+    state = culprit.activity.state
+    meeting = _main_meeting(scene, culprit)
+    if state == "stopped":
+        return "stopped"
+    if state == "failed":
+        return "exception"
+    if meeting.phase != "in-collective":
+        return "startup" if meeting.phase == "starting" else "shutdown"
+    if state in _DONE or _left_loop_claim(scene, culprit, meeting):
+        return "early-exit"
+    return OWN_CAUSES.get(state, "missed-collective")
+
+
+def _is_working_through(culprit: Subject) -> bool:
+    """Whether the culprit gets on with real work, such as a checkpoint, an evaluation or its imports."""
+    if culprit.activity.state not in ("running", "waiting-for-io", "waiting-for-data"):
+        return False
+    looks = culprit.looks
+    if motion.bytes_moved(looks[-2:]) and motion.bytes_moved(looks) > _CHECKPOINT_BYTES:
+        return True
+    importing = any("importlib" in (frame.file or "") for frame in culprit.look.frames)
+    in_model = any("torch/nn/modules" in (frame.file or "") for look in looks for frame in look.frames)
+    return culprit.moving and (importing or in_model)
+
+
+def _left_loop_claim(scene: Scene, culprit: Subject, meeting: Meeting) -> list[Claim]:
+    for waiter in scene.waits.waiters(meeting)[:1]:
+        if left := loop_left(culprit.look, waiter.look, scene.code):
+            frame, header = left
+            text = f"It has left the loop at {place(frame._replace(line=header.line))}, which its peers are still in."
+            return [Claim(text, culprit.source, (header.text,))]
+    return []
+
+
+def _overtaken_claim(scene: Scene, culprit: Subject) -> list[Claim]:
+    meeting = scene.waits.overtaken.get(culprit)
+    if meeting is None:
+        return []
+    text = f"Its {meeting.title} is unfinished, though its peers have finished theirs: its device has stopped."
+    return [Claim(text, culprit.progress_source or culprit.source)]
+
+
+def named_meeting(meeting: Meeting) -> str:
+    if meeting.seq is not None or meeting.phase != "in-collective":
+        return meeting.title
+    return "the " + (meeting.title.replace("_", "-") if meeting.op.startswith("all_") else meeting.title)
+
+
+def _summary(scene: Scene, cause: Cause, culprits: list[Subject], meeting: Meeting, victims: int) -> str:
+    first, many = culprits[0], len(culprits)
+    who, goal = sentence(scene.names(culprits)), named_meeting(meeting)
+    wait = f"{counted(victims, scene.noun)} {verb(victims, 'waits', 'wait')} for {verb(many, 'it', 'them')}"
+    subject = "It" if many == 1 else sentence(scene.names([first]))
+    if len(claims.alike(culprits)) == 1 and many > 1:
+        subject = "They"
+    where = f"{subject} {'are' if subject == 'They' else 'is'} {claims.doing(first)}."
+    if first.activity.state == "unknown":
+        where = ""
+    elif first in scene.waits.overtaken:
+        where = f"{subject} never finished an earlier collective that the others did."
+    elif first.activity.state in ("sleeping", "running", "waiting") and first.location:
+        where = f"{subject} {'are' if subject == 'They' else 'is'} {at(first.location)}, {first.activity.phrase}."
+    story = " ".join(filter(None, (where, first.blocker and first.blocker.story, lock_holder_story(scene, first))))
+
+    if cause == "exception" and first.raised:
+        hidden = " torch_xla's pool hides the exception until they return." if first.rank.result else ""
+        return f"{who} raised {first.raised[0].rstrip('.')}, {at(first.location)}; {wait} in {goal}.{hidden}"
+    if cause == "early-exit":
+        return f"{who} left the loop early; {wait} in {goal}. {story}"
+    if cause == "startup":
+        return f"{who} never joined the job; {wait} in {goal}. {story}"
+    if cause == "shutdown":
+        return (
+            f"The work is done, but {scene.names(culprits)} {verb(many, 'has', 'have')} not shut down; {wait}. {story}"
+        )
+    if cause in ("slow", "compiling"):
+        return f"{who} {verb(many, 'has', 'have')} not yet reached {goal}; {wait}. {story}"
+    return f"{who} never reached {goal}; {wait}. {story}".rstrip()

@@ -1,0 +1,128 @@
+"""A job that stands still, though no rank that we saw is to blame."""
+
+from postmortem.analysis import claims
+from postmortem.analysis.graph import Meeting
+from postmortem.analysis.rules.absent import named_meeting
+from postmortem.analysis.scene import Ruling, Scene
+from postmortem.analysis.subjects import Subject
+from postmortem.analysis.wording import counted, sentence, verb
+from postmortem.model.diagnosis import Claim
+
+_ENDED = ("exiting", "finished", "gone")
+
+
+def _biggest_meeting(scene: Scene) -> Meeting:
+    meetings = {meeting: None for subject in scene.waiting for meeting in scene.waits.meetings_of(subject)}
+    return max(meetings, key=scene.waits.graph.in_degree.__getitem__)
+
+
+def _standing(scene: Scene) -> list[Claim]:
+    return claims.whereabouts(scene, scene.seen) + claims.stillness(scene, [s for s in scene.seen if not s.moving])
+
+
+def _awaited(scene: Scene) -> list[Subject]:
+    """The ranks that may be holding the others up."""
+    return [s for s in scene.subjects if scene.waits.awaited_at(s) and not scene.waits.meetings_of(s)]
+
+
+def silent_rank(scene: Scene) -> Ruling | None:
+    """Recognises the one rank that wrote no recorder dump, when every other rank's dump shows a wait for it."""
+    if len(scene.unseen) != 1 or scene.job.captures or not all(subject.groups for subject in scene.seen):
+        return None
+    silent = scene.unseen[0]
+    victims = scene.waits.victims_of([silent])
+    if len(victims) != len(scene.seen) or len(victims) < 2:
+        return None
+    meeting = scene.waits.awaited_at(silent)[0]
+    summary = (
+        f"{sentence(scene.names([silent]))} alone wrote no recorder dump, and the other "
+        f"{counted(len(victims), scene.noun)} wait for it, in {meeting.title}."
+    )
+    return Ruling("hang", "missed-collective", "low", summary, [silent], claims=_standing(scene), topics=["no-dump"])
+
+
+def stuck_teardown(scene: Scene) -> Ruling | None:
+    """Recognises a job whose work is done, but of which some process does not end."""
+    ended = [subject for subject in scene.seen if subject.activity.state in _ENDED]
+    left = [subject for subject in scene.seen if subject.activity.state not in ("gone", "finished")]
+    if not ended or not left or any(subject.waits_for_peers or subject.moving for subject in left):
+        return None
+    if len(ended) < len(scene.seen) and 2 * len(ended) < len(scene.seen):
+        return None
+    own = [subject for subject in left if subject.activity.plain]
+    stands_out = len(left) < len(scene.seen) or len(claims.alike(left)) > 1 or len(scene.seen) == 1
+    culprits = (own or (left if len(left) < len(scene.seen) else [])) if stands_out and not scene.is_partial else []
+    shown = culprits or left
+    summary = (
+        f"The work is done, but {scene.names(shown)} {verb(len(shown), 'does', 'do')} not end: "
+        f"{verb(len(shown), 'it is', 'they are')} {claims.doing(shown[0])}."
+    )
+    confidence = scene.confidence(len(ended) < len(scene.seen))
+    return Ruling(
+        "hang", "shutdown", confidence, summary, culprits, scene.unseen, _standing(scene), [], shown[0].location
+    )
+
+
+def unfinished_rendezvous(scene: Scene) -> Ruling | None:
+    """Recognises ranks that wait at start-up for a rank that we did not see."""
+    starting = [subject for subject in scene.seen if subject.activity.state == "starting"]
+    if not starting:
+        return None
+    suspects = _awaited(scene)
+    summary = f"The job never started: {scene.names(starting)} {verb(len(starting), 'is', 'are')} {claims.doing(starting[0])}."
+    if suspects:
+        summary += f" We have nothing to show that {scene.names(suspects)} joined."
+    return Ruling(
+        "hang", "startup", scene.confidence(True), summary, [], suspects, _standing(scene), [], starting[0].location
+    )
+
+
+def stuck_fabric(scene: Scene) -> Ruling | None:
+    """Recognises a collective that all its members entered, with the same shapes, and that does not finish."""
+    if not scene.waiting or _awaited(scene):
+        return None
+    for meeting in {meeting: None for subject in scene.waiting for meeting in scene.waits.meetings_of(subject)}:
+        group, waiters = meeting.group, scene.waits.waiters(meeting)
+        if not (group and group.listed and meeting.seq and len(waiters) == group.size > 1):
+            continue
+        if all(any(e.seq == meeting.seq and not e.done for e in w.groups[group.name].recent) for w in waiters):
+            summary = (
+                f"All {counted(group.size, 'member')} entered {meeting.title} with the same operation and shapes, "
+                "and it does not finish. That points to the network or a device, not to the code."
+            )
+            found = _standing(scene)
+            return Ruling("hang", "fabric", scene.confidence(True), summary, claims=found, location=waiters[0].location)
+    return None
+
+
+def undetermined(scene: Scene) -> Ruling:
+    """What can be said when no other rule holds."""
+    if not scene.seen:
+        summary = "The input shows neither a failure nor what any rank is doing."
+        return Ruling("unknown", "undetermined", "low", summary, topics=["nothing-recognised"])
+    suspects = _awaited(scene) if scene.waiting else []
+    topics = [
+        *(["unseen-ranks"] if scene.is_partial else []),
+        *(["one-sample"] if scene.samples < 2 or not scene.job.captures else []),
+        "undetermined",
+    ]
+    if not scene.waiting:
+        first = claims.alike(scene.seen)[0]
+        summary = (
+            f"No {scene.noun} is seen to wait for another, and none to advance. "
+            f"{sentence(scene.names(first))} {verb(len(first), 'is', 'are')} {claims.doing(first[0])}."
+        )
+        still = scene.samples > 1 and all(s.activity.state == "waiting" for s in scene.seen)
+        return Ruling("hang" if still else "unknown", "undetermined", "low", summary, [], [], _standing(scene), topics)
+
+    meeting, count = _biggest_meeting(scene), len(scene.waiting)
+    summary = f"{counted(count, scene.noun)} {verb(count, 'waits', 'wait')} in {named_meeting(meeting)}"
+    if suspects:
+        why = (
+            "we could not look at" if not any(suspect.seen for suspect in suspects) else "we cannot tell what holds up"
+        )
+        summary += f", and {why} {scene.names(suspects)}. Nothing proves who is at fault."
+    else:
+        summary += ", and nothing that we saw sets one apart from the rest."
+    location = scene.waits.waiters(meeting)[0].location
+    return Ruling("hang", "undetermined", "low", summary, [], suspects, _standing(scene), topics, location)

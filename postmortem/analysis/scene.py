@@ -1,0 +1,100 @@
+"""All that the rules reason from, and what a rule returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from postmortem.analysis import motion
+from postmortem.analysis.activity import Code
+from postmortem.analysis.blockers import Blocker, deadlocked_threads, file_wait, loader_worker, thread_lock
+from postmortem.analysis.graph import Waits
+from postmortem.analysis.subjects import Subject, subjects_of, uses
+from postmortem.analysis.wording import names
+from postmortem.model.diagnosis import Cause, Claim, Confidence, Outcome
+from postmortem.model.job import Job
+from postmortem.model.stacks import Frame
+
+Runtime = Literal["torch", "torch_xla", "jax"]
+_NOUNS: dict[Runtime, Literal["rank", "core", "process"]] = {"torch": "rank", "torch_xla": "core", "jax": "process"}
+
+
+@dataclass(slots=True)
+class Ruling:
+    outcome: Outcome
+    cause: Cause
+    confidence: Confidence
+    summary: str
+    culprits: list[Subject] = field(default_factory=list)
+    suspects: list[Subject] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
+    topics: list[str] = field(default_factory=list)
+    """Keys of the advice table, the most specific first. The cause's own advice is used where there are none."""
+    location: Frame | None = None
+    """Where to look, if not at the first culprit's line."""
+
+
+class Scene:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.code: Code = job.code
+        self.runtime: Runtime = "torch_xla" if uses(job, "torch_xla") else "jax" if uses(job, "jax") else "torch"
+        self.noun = _NOUNS[self.runtime]
+        self.subjects = subjects_of(job, lazy_device=self.runtime != "torch")
+        for subject in self.subjects:
+            _follow_own_wait(subject, self.code)
+        self.seen = [subject for subject in self.subjects if subject.seen]
+        self.unseen = [subject for subject in self.subjects if not subject.seen]
+        self.waits = Waits(self.subjects)
+
+    def names(self, subjects: Sequence[Subject]) -> str:
+        return names([subject.rank for subject in subjects], self.noun)
+
+    @cached_property
+    def waiting(self) -> list[Subject]:
+        """The ranks that wait for others."""
+        return [subject for subject in self.subjects if self.waits.meetings_of(subject)]
+
+    @cached_property
+    def samples(self) -> int:
+        return max((len(subject.looks) for subject in self.subjects), default=0)
+
+    @cached_property
+    def seconds(self) -> float | None:
+        return max(filter(None, (motion.span(subject.looks) for subject in self.subjects)), default=None)
+
+    @cached_property
+    def is_partial(self) -> bool:
+        """Whether the job is known to have ranks of which we have nothing."""
+        unreached = any(capture.status != "seen" for capture in self.job.captures if capture.host not in self._reached)
+        return bool(self.unseen) or len(self.subjects) < (self.job.world_size or 0) or (unreached and not self.is_whole)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether we are known to have every rank."""
+        return not self.unseen and len(self.subjects) >= (self.job.world_size or len(self.subjects) + 1)
+
+    @cached_property
+    def _reached(self) -> set[str]:
+        return {capture.host for capture in self.job.captures if capture.status == "seen"}
+
+    def confidence(self, *doubts: bool) -> Confidence:
+        """High, less a grade for each doubt, for a single sample and for ranks that we did not see."""
+        count = sum((*doubts, self.samples < 2, self.is_partial))
+        return "high" if count == 0 else "medium" if count == 1 else "low"
+
+
+def _follow_own_wait(subject: Subject, code: Code) -> None:
+    if subject.blocker is not None:
+        return
+    state, look = subject.activity.state, subject.look
+    blocker: Blocker | None = None
+    if state == "waiting-for-data":
+        blocker = loader_worker(subject.rank.process, look, code) or file_wait(look)
+    elif state == "waiting-for-io":
+        blocker = file_wait(look)
+    elif state == "waiting-for-lock":
+        blocker = thread_lock(look, code)
+    elif state == "waiting" and subject.activity.plain and (blocker := deadlocked_threads(look, code)):
+        subject.activity = subject.activity._replace(state="waiting-for-lock")
+    subject.blocker = blocker

@@ -1,0 +1,89 @@
+"""Tries the rules in their order, and turns the first ruling into a verdict."""
+
+from collections.abc import Callable
+
+from postmortem.analysis.frames import library_path
+from postmortem.analysis.rules.absent import absent_rank
+from postmortem.analysis.rules.mismatch import different_operations, different_places, wait_cycle
+from postmortem.analysis.rules.moving import moving_job
+from postmortem.analysis.rules.own_stall import frozen_rank, stalled_alone
+from postmortem.analysis.rules.unexplained import (
+    silent_rank,
+    stuck_fabric,
+    stuck_teardown,
+    undetermined,
+    unfinished_rendezvous,
+)
+from postmortem.analysis.scene import Ruling, Scene
+from postmortem.analysis.tables.advice import ADVICE
+from postmortem.analysis.tables.libraries import TRAINERS
+from postmortem.analysis.wording import place, plural, sentence
+from postmortem.model.diagnosis import Verdict
+
+RULES: tuple[Callable[[Scene], Ruling | None], ...] = (
+    moving_job,
+    different_operations,
+    absent_rank,
+    frozen_rank,
+    wait_cycle,
+    unfinished_rendezvous,
+    stuck_teardown,
+    different_places,
+    silent_rank,
+    stuck_fabric,
+    stalled_alone,
+)
+
+
+def rule_on(scene: Scene) -> Ruling:
+    return next(filter(None, (rule(scene) for rule in RULES)), None) or undetermined(scene)
+
+
+def verdict_of(scene: Scene, ruling: Ruling) -> Verdict:
+    culprits = sorted(ruling.culprits, key=lambda s: (s.rank.number is None, s.rank.number or 0))
+    ruling.location = ruling.location or next((s.location for s in ruling.culprits if s.location), None)
+    faulty_hosts = {s.rank.process.who.host for s in culprits if s in scene.waits.overtaken}
+    return Verdict(
+        ruling.outcome,
+        ruling.cause,
+        ruling.confidence,
+        ruling.summary.strip(),
+        tuple(s.rank.number for s in culprits if s.rank.number is not None),
+        tuple(s.rank.id for s in culprits),
+        tuple(s.rank.id for s in ruling.suspects),
+        tuple(sorted(filter(None, faulty_hosts))),
+        ruling.location,
+        tuple(dict.fromkeys(ruling.claims)),
+        _next_steps(scene, ruling),
+    )
+
+
+def _trainer(scene: Scene, ruling: Ruling) -> str | None:
+    """The outermost training framework on the stack of a culprit, or failing that of a peer."""
+    for subject in (*ruling.culprits[:1], *scene.waiting[:1]):
+        paths = [library_path(frame.file) or "" for frame in reversed(subject.look.frames)]
+        for path in paths:
+            if name := next((name for start, name in TRAINERS.items() if path.startswith(start)), None):
+                return name
+    return None
+
+
+def _next_steps(scene: Scene, ruling: Ruling) -> tuple[str, ...]:
+    who = scene.names(ruling.culprits) or f"some {plural(scene.noun, 2)}"
+    words = {
+        "who": who,
+        "Who": sentence(who),
+        "noun": scene.noun,
+        "nouns": plural(scene.noun, 2),
+        "place": place(ruling.location) if ruling.location else "its last line",
+        "pid": " ".join(str(s.rank.process.who.pid or "PID") for s in ruling.culprits[:8]) or "PID",
+    }
+    topics = ruling.topics or [ruling.cause]
+    if scene.is_partial and ruling.outcome == "hang" and ruling.suspects:
+        topics = [*topics, "unseen-ranks"]
+    trainer = _trainer(scene, ruling)
+    steps: list[str] = []
+    for topic in topics:
+        keys = (f"{topic}/{trainer}", f"{topic}/{scene.runtime}", topic)
+        steps += next(ADVICE[key] for key in keys if key in ADVICE)
+    return tuple(dict.fromkeys(step.format(**words) for step in steps))

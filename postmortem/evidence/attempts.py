@@ -1,0 +1,101 @@
+"""Tells the jobs and attempts in a dump folder apart."""
+
+import time
+from dataclasses import dataclass, field
+
+from postmortem.evidence.captured import family
+from postmortem.model.job import Process
+
+# Two processes that both have one of these, with different values, are of different jobs.
+_JOB_VARIABLES = ("TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "MASTER_PORT")
+_CLOCK_SLACK_SECONDS = 60.0
+
+
+@dataclass(eq=False)
+class Attempt:
+    """The ranks that ran together."""
+
+    members: list[Process] = field(default_factory=list)
+    _labels: dict[str, object] = field(default_factory=dict)
+    _numbers: set[object] = field(default_factory=set)
+    _first_start: dict[str | None, float] = field(default_factory=dict)
+    _parents: set[tuple[str | None, int | None]] = field(default_factory=set)
+    started: float | None = None
+
+    @property
+    def id(self) -> str:
+        """The scheduler's or launcher's id where there is one, then when it started."""
+        names = [self._labels.get(name) for name in ("SLURM_JOB_ID", "TORCHELASTIC_RUN_ID")]
+        name = next((str(name)[:36] for name in names if name not in (None, "none")), "job")
+        first = min(self.members, key=lambda process: (process.started or 0, process.who.pid or 0))
+        return f"{name}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(self.started or 0))}-{first.who.pid}"
+
+    def admits(self, process: Process) -> bool:
+        if _number(process) in self._numbers:
+            return False
+        if any(self._labels.get(name, value) != value for name, value in _labels(process).items()):
+            return False
+        return not self._began_after(process)
+
+    def _began_after(self, process: Process) -> bool:
+        """Whether all of this attempt started after `process` was last seen."""
+        last_seen = next((sample.time for sample in reversed(process.samples) if sample.time), None)
+        if last_seen is None or self.started is None:
+            return False
+        if process.who.host in self._first_start:
+            return last_seen < self._first_start[process.who.host] - 1
+        return last_seen < self.started - _CLOCK_SLACK_SECONDS
+
+    def has_sibling_of(self, process: Process) -> bool:
+        return (process.who.host, process.parent) in self._parents
+
+    def add(self, process: Process) -> None:
+        self.members.append(process)
+        self._labels.update(_labels(process))
+        self._parents.add((process.who.host, process.parent))
+        if (number := _number(process)) is not None:
+            self._numbers.add(number)
+        if process.started:
+            self.started = min(self.started or process.started, process.started)
+            self._first_start[process.who.host] = min(
+                self._first_start.get(process.who.host, process.started), process.started
+            )
+
+
+def _number(process: Process) -> object:
+    if process.who.rank is not None:
+        return process.who.rank
+    return None if process.who.local_rank is None else (process.who.host, process.who.local_rank)
+
+
+def _labels(process: Process) -> dict[str, object]:
+    labels: dict[str, object] = {
+        name: process.environment[name] for name in _JOB_VARIABLES if name in process.environment
+    }
+    if restarts := process.environment.get("TORCHELASTIC_RESTART_COUNT"):
+        labels[f"restarts on {process.who.host}"] = restarts  # each agent keeps its own count
+    return labels
+
+
+def split_attempts(processes: list[Process]) -> list[Attempt]:
+    """The attempts that the ranks among `processes` belong to, newest first."""
+    attempts: list[Attempt] = []
+    ranks = [process for process in processes if process.role == "rank"]
+    for process in sorted(ranks, key=lambda process: (process.who.rank is None, -(process.started or 0))):
+        fitting = [attempt for attempt in attempts if attempt.admits(process)]
+        if not fitting:
+            attempts.append(Attempt())
+            fitting = attempts[-1:]
+        max(fitting, key=lambda attempt: attempt.has_sibling_of(process)).add(process)
+    return sorted(attempts, key=lambda attempt: -(attempt.started or 0))
+
+
+def with_relatives(attempt: Attempt, processes: list[Process]) -> list[Process]:
+    """The attempt's ranks, with their launchers and helpers, in the order of `processes`."""
+    ranks = set(attempt.members)
+    kept = {member for rank in ranks for member in family(rank) if member.role != "rank"} | ranks
+    for process in processes:
+        if process.role == "launcher" and not ranks.isdisjoint(family(process)):
+            kept.add(process)
+            kept.update(child for child in process.children if child.role == "helper")
+    return [process for process in processes if process in kept]

@@ -1,0 +1,97 @@
+"""Builds processes from the captures of a dump folder."""
+
+from dataclasses import dataclass, field
+
+from postmortem.evidence.records import AboutProcess, add_to_process, add_to_sample
+from postmortem.model.common import Source, Who
+from postmortem.model.findings import Finding
+from postmortem.model.job import Process, Sample
+from postmortem.model.system import Capture
+from postmortem.schema.layout import Place, process_folder
+
+# A start time is worked out from the boot time, which drifts as the clock is adjusted.
+_SAME_START_SECONDS = 2.0
+
+
+@dataclass(eq=False)
+class Folder:
+    """What one capture's folder holds."""
+
+    place: Place
+    manifest: Capture | None = None
+    processes: dict[int, Process] = field(default_factory=dict)
+    samples: dict[int, dict[int, Sample]] = field(default_factory=dict)
+    rest: list[Finding] = field(default_factory=list)
+    """What is about the host, or about no one process of the capture."""
+
+    @property
+    def host(self) -> str:
+        return self.manifest.host if self.manifest else self.place.host
+
+    @property
+    def order(self) -> tuple[str, float]:
+        return self.place.stamp, self.manifest.started if self.manifest else 0.0
+
+    def process(self, pid: int) -> Process:
+        if pid not in self.processes:
+            self.processes[pid] = Process(Who(pid=pid), Source(f"{self.place.capture}/{process_folder(pid)}"))
+        return self.processes[pid]
+
+    def add(self, pid: int, number: int | None, finding: Finding) -> None:
+        process = self.process(pid)
+        if isinstance(finding, AboutProcess):
+            add_to_process(process, finding)
+        else:
+            add_to_sample(process, self.samples.setdefault(pid, {}).setdefault(number or 0, Sample()), finding)
+
+
+def close_folders(folders: list[Folder]) -> list[Process]:
+    """Every process of `folders`, oldest first. One that several captures saw becomes one, with all its samples."""
+    known: dict[tuple[str, int], list[Process]] = {}
+    for index, folder in enumerate(folders):
+        for pid, status in folder.manifest.processes.items() if folder.manifest else ():
+            folder.process(pid).status = status
+        for pid, process in folder.processes.items():
+            process.who = process.who._replace(host=folder.host, pid=pid)
+            process.samples = [sample for _, sample in sorted(folder.samples.get(pid, {}).items())]
+            for sample in process.samples:
+                sample.capture = index
+            folder.processes[pid] = _fold_into_earlier(process, known.setdefault((folder.host, pid), []))
+        _link_children(folder.processes)
+    return [process for namesakes in known.values() for process in namesakes]
+
+
+def _fold_into_earlier(process: Process, namesakes: list[Process]) -> Process:
+    for earlier in namesakes:
+        if not (earlier.started and process.started) or abs(earlier.started - process.started) < _SAME_START_SECONDS:
+            earlier.samples += process.samples
+            earlier.status = process.status
+            earlier.environment.update(process.environment)
+            earlier.versions.update(process.versions)
+            earlier.fatal_signal = earlier.fatal_signal or process.fatal_signal
+            if process.who.rank is not None:
+                earlier.who, earlier.origin, earlier.world_size = process.who, process.origin, process.world_size
+            return earlier
+    namesakes.append(process)
+    return process
+
+
+def _link_children(processes: dict[int, Process]) -> None:
+    for process in processes.values():
+        parent = processes.get(process.parent or 0)
+        if parent:
+            adopt(parent, process)
+
+
+def adopt(parent: Process, child: Process) -> None:
+    """Make `child` a child of `parent`, unless it is one already, or garbled input would close a loop."""
+    if child not in parent.children and parent not in family(child):
+        parent.children.append(child)
+
+
+def family(process: Process) -> list[Process]:
+    """A process and its descendants, each parent before its children."""
+    members = [process]
+    for member in members:
+        members += member.children
+    return members

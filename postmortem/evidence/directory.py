@@ -1,0 +1,57 @@
+"""Completes a partial `Who` from all that the input says about the same process."""
+
+from collections.abc import Hashable, Iterator
+
+from postmortem.model.common import Who
+
+
+def agree(a: Who, b: Who) -> bool:
+    """Whether nothing speaks against their being one process."""
+    return all(x is None or y is None or x == y for x, y in zip(a, b, strict=True))
+
+
+def merged(first: Who, second: Who) -> Who:
+    """`first`, with what it lacks taken from `second`."""
+    return Who(*(x if x is not None else y for x, y in zip(first, second, strict=True)))  # type: ignore[arg-type]
+
+
+def _keys(who: Who) -> Iterator[Hashable]:
+    """The parts of `who` that single out a process. A local rank does so only with its host."""
+    if who.pid is not None:
+        yield ("pid", who.pid) if who.host is None else ("pid", who.pid, who.host)
+    if who.rank is not None:
+        yield ("rank", who.rank)
+    if who.local_rank is not None and who.host is not None:
+        yield ("local", who.local_rank, who.host)
+    if who.local_rank is not None and who.node is not None:
+        yield ("node", who.local_rank, who.node)
+
+
+class Directory:
+    """Where two statements could each be the one meant, it adds nothing: a wrong number is worse than none."""
+
+    def __init__(self) -> None:
+        self._statements: dict[Hashable, set[Who]] = {}
+        self._completed: dict[Who, Who] = {}
+
+    def learn(self, who: Who) -> None:
+        self._completed.clear()
+        for key in {*_keys(who), *_keys(who._replace(host=None))}:
+            self._statements.setdefault(key, set()).add(who)
+
+    def complete(self, who: Who) -> Who:
+        if who not in self._completed:
+            known, grown = None, who
+            while grown != known:
+                known, grown = grown, self._grow(grown)
+            self._completed[who] = grown
+        return self._completed[who]
+
+    def _grow(self, who: Who) -> Who:
+        for key in (*_keys(who), *_keys(who._replace(host=None))):
+            candidates = [other for other in self._statements.get(key, ()) if agree(who, other)]
+            values = [{value for value in column if value is not None} for column in zip(*candidates, strict=True)]
+            if candidates and all(len(column) <= 1 for column in values):
+                for candidate in candidates:
+                    who = merged(who, candidate)
+        return who

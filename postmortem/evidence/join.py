@@ -1,0 +1,168 @@
+"""Joins what the parsers found into one job."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from postmortem.evidence.attempts import Attempt, split_attempts, with_relatives
+from postmortem.evidence.captured import Folder, close_folders
+from postmortem.evidence.directory import Directory, merged
+from postmortem.evidence.loose import Roll
+from postmortem.evidence.numbering import list_ranks
+from postmortem.evidence.records import AboutProcess, AboutSample
+from postmortem.evidence.roles import assign_roles
+from postmortem.model.common import Gap, Identity, Who
+from postmortem.model.errors import PostmortemError, UsageError
+from postmortem.model.events import Event
+from postmortem.model.findings import Finding, ParsedFile
+from postmortem.model.job import Job, Process
+from postmortem.model.recorded import CoreLog, MemoryCurve
+from postmortem.model.system import Capture, HostFacts, ProcessFacts, SourceLines
+from postmortem.schema.layout import locate
+
+
+def join(files: Iterable[ParsedFile], wanted: str | None = None) -> Job:
+    """The newest job in `files`, or the one whose id starts with `wanted`."""
+    folders, loose = _sort_out(files)
+    job = Job()
+    captured = close_folders(folders)
+    assign_roles(captured)
+    attempts = split_attempts(captured)
+    attempt = _choose(attempts, wanted)
+    if attempt:
+        job.id, job.others = attempt.id, [other.id for other in attempts if other is not attempt]
+        captured = with_relatives(attempt, captured)
+        folders = _folders_of(attempt, attempts, folders)
+    _mark_gone(captured, folders)
+
+    findings = [*(_on_host(finding, folder) for folder in folders for finding in folder.rest), *loose]
+    job.captures = [folder.manifest for folder in folders if folder.manifest]
+    _take_in(job, captured, findings)
+    return job
+
+
+def _sort_out(files: Iterable[ParsedFile]) -> tuple[list[Folder], list[Finding]]:
+    """Each capture's findings, oldest capture first, and those that belong to none."""
+    folders: dict[str, Folder] = {}
+    loose: list[Finding] = []
+    readable = False
+    for file in files:
+        readable |= file.readable
+        place = locate(file.name)
+        if place is None:
+            loose += file.findings
+            continue
+        folder = folders.get(place.capture) or folders.setdefault(place.capture, Folder(place))
+        for finding in file.findings:
+            if isinstance(finding, Capture):
+                folder.manifest = finding
+            elif place.pid is not None and isinstance(finding, AboutProcess | AboutSample):
+                folder.add(place.pid, place.sample, finding)
+            elif place.pid is not None and isinstance(finding, Event | CoreLog | MemoryCurve):
+                folder.rest.append(replace(finding, who=merged(finding.who, Who(pid=place.pid))))
+            else:
+                folder.rest.append(finding)
+    if not readable:
+        raise _nothing_readable([*loose, *(finding for folder in folders.values() for finding in folder.rest)])
+    return sorted(folders.values(), key=lambda folder: folder.order), loose
+
+
+def _nothing_readable(findings: list[Finding]) -> PostmortemError:
+    reasons = [f"\n  {gap.what}: {gap.why} {gap.remedy}" for gap in findings if isinstance(gap, Gap)]
+    return PostmortemError(
+        "no readable file was found. Give a folder that `postmortem collect --pid-all` wrote, or a log."
+        + "".join(reasons[:5])
+    )
+
+
+def _choose(attempts: list[Attempt], wanted: str | None) -> Attempt | None:
+    if wanted is None:
+        return attempts[0] if attempts else None
+    for attempt in attempts:
+        if attempt.id == wanted or attempt.id.startswith(f"{wanted}-"):
+            return attempt
+    known = ", ".join(attempt.id for attempt in attempts) or "none, as it has no capture of a live job"
+    raise UsageError(f"no job {wanted!r} in the input. Its jobs are: {known}.")
+
+
+def _folders_of(attempt: Attempt, attempts: list[Attempt], folders: list[Folder]) -> list[Folder]:
+    """The captures that saw `attempt`, and those that saw no rank at all but were made in its time."""
+    members = set(attempt.members)
+    newer = attempts[: attempts.index(attempt)]
+    until = min((other.started for other in newer if other.started), default=float("inf"))
+
+    def belongs(folder: Folder) -> bool:
+        ranks = [process for process in folder.processes.values() if process.role == "rank"]
+        if ranks:
+            return not members.isdisjoint(ranks)
+        if folder.manifest is None:
+            return not newer
+        return (len(attempts) == 1 or (attempt.started or 0) <= folder.manifest.started) and (
+            folder.manifest.started < until
+        )
+
+    return [folder for folder in folders if belongs(folder)]
+
+
+def _mark_gone(processes: list[Process], folders: list[Folder]) -> None:
+    """A process that a later search of its host did not find has ended."""
+    last_search = {folder.host: folder for folder in folders if folder.manifest and folder.manifest.whole_host}
+    last_seen = {process: folder for folder in folders for process in folder.processes.values()}
+    for process in processes:
+        search = last_search.get(process.who.host or "")
+        if search and process in last_seen and last_seen[process].order < search.order:
+            process.status = "gone"
+
+
+def _on_host(finding: Finding, folder: Folder) -> Finding:
+    """A record that the probe took of its own host is about that host. A job's log may be about any."""
+    if isinstance(finding, CoreLog | MemoryCurve) or (
+        isinstance(finding, Event) and finding.who.pid in folder.processes
+    ):
+        return replace(finding, who=merged(finding.who, Who(host=folder.host)))
+    return finding
+
+
+def _take_in(job: Job, captured: list[Process], findings: list[Finding]) -> None:
+    identities = [finding for finding in findings if isinstance(finding, Identity)]
+    directory = Directory()
+    for who in (*(process.who for process in captured), *(identity.who for identity in identities)):
+        directory.learn(who)
+
+    roll = Roll(captured, directory)
+    by_file: dict[str, list[AboutSample | ProcessFacts]] = {}
+    for finding in findings:
+        if isinstance(finding, AboutSample | ProcessFacts):
+            by_file.setdefault(finding.source.file, []).append(finding)
+        else:
+            _keep(job, finding)
+    for of_one_file in by_file.values():
+        roll.add_file(of_one_file)
+    roll.link_children()
+    assign_roles(roll.processes[len(captured) :])
+    job.processes = roll.processes
+
+    job.events = [replace(event, who=directory.complete(event.who)) for event in job.events]
+    for mention in (*identities, *job.events):
+        if mention.who.rank is not None and not _numbers_threads(captured):
+            roll.process(mention.who, mention.source, getattr(mention, "origin", "the log"))
+    list_ranks(job, [identity.world_size for identity in identities if identity.world_size])
+
+
+def _numbers_threads(captured: list[Process]) -> bool:
+    """Whether the captured ranks have no number as processes, so that a log's rank could be any of them."""
+    return bool(captured) and not any(process.who.rank is not None for process in captured[:64])
+
+
+def _keep(job: Job, finding: Finding) -> None:
+    if isinstance(finding, Event):
+        job.events.append(finding)
+    elif isinstance(finding, Gap):
+        job.gaps.append(finding)
+    elif isinstance(finding, HostFacts):
+        job.hosts.append(finding)
+    elif isinstance(finding, CoreLog):
+        job.core_logs.append(finding)
+    elif isinstance(finding, MemoryCurve):
+        job.memory_curves.append(finding)
+    elif isinstance(finding, SourceLines):
+        job.code.setdefault(finding.file, {}).update(finding.lines)

@@ -1,0 +1,98 @@
+"""Builds processes from evidence that no capture vouches for: pastes, logs, recorder dumps."""
+
+import re
+from collections.abc import Iterable
+
+from postmortem.evidence.captured import adopt
+from postmortem.evidence.directory import Directory, agree, merged
+from postmortem.evidence.records import AboutSample, add_to_process, add_to_sample, has_room_for
+from postmortem.model.common import Source, Who
+from postmortem.model.job import Process, Sample
+from postmortem.model.progress import Progress
+from postmortem.model.stacks import StackDump
+from postmortem.model.system import ProcessFacts
+
+_RANK_IN_NAME = re.compile(r"(?<![a-z])(?<!local[_-])(?<!node[_-])rank[ _=-]?(\d{1,7})(?!\d)", re.IGNORECASE)
+# torch names a recorder dump by a prefix of the user's choice, and the rank.
+_TRAILING_NUMBER = re.compile(r"(?<!\d)(\d{1,7})(?:\.[a-z]+)*$", re.IGNORECASE)
+
+
+def rank_in_name(file: str, *, recorder_dump: bool = False) -> int | None:
+    """The rank that a file's name, or failing that its folder's, gives to its content."""
+    *folders, name = file.split("/")
+    found = _RANK_IN_NAME.search(name)
+    if not found and recorder_dump:
+        found = _TRAILING_NUMBER.search(name)
+    if not found and len(folders) > 1:  # the first is the PATH itself, which says nothing of one file in it
+        found = _RANK_IN_NAME.fullmatch(folders[-1])
+    return int(found[1]) if found else None
+
+
+class Roll:
+    """The job's processes, looked up by whatever a piece of evidence knows of one."""
+
+    def __init__(self, processes: Iterable[Process], directory: Directory) -> None:
+        self.processes: list[Process] = []
+        self._directory = directory
+        self._by_pid: dict[int, list[Process]] = {}
+        self._by_rank: dict[int, Process] = {}
+        for process in processes:
+            self.processes.append(process)
+            self._index(process)
+
+    def _index(self, process: Process) -> None:
+        if process.who.pid is not None and process not in self._by_pid.setdefault(process.who.pid, []):
+            self._by_pid[process.who.pid].append(process)
+        if process.who.rank is not None and process.role == "rank":
+            self._by_rank.setdefault(process.who.rank, process)
+
+    def _find(self, who: Who) -> Process | None:
+        by_rank = self._by_rank.get(who.rank) if who.rank is not None else None
+        if by_rank and (who.pid is None or by_rank.who.pid in (None, who.pid)):
+            return by_rank
+        namesakes = self._by_pid.get(who.pid, ()) if who.pid is not None else ()
+        return next((process for process in namesakes if agree(process.who, who)), None)
+
+    def process(self, who: Who, source: Source, origin: str) -> Process:
+        """The process that `who` means, made anew if there is none."""
+        who = self._directory.complete(who)
+        process = self._find(who)
+        if process is None:
+            process = Process(who, source, origin=origin if who.rank is not None else "")
+            self.processes.append(process)
+        elif process.who.rank is None and who.rank is not None:
+            process.origin = origin
+        process.who = merged(process.who, who)
+        self._index(process)
+        return process
+
+    def add_file(self, findings: list[AboutSample | ProcessFacts]) -> None:
+        """Take in the findings of one file."""
+        one_process = len({finding.who.pid for finding in findings if isinstance(finding, StackDump)}) <= 1
+        for finding in findings:
+            who, origin = finding.who, "a label in the input"
+            if who.rank is None and one_process and not isinstance(finding, ProcessFacts):
+                named = rank_in_name(finding.source.file, recorder_dump=isinstance(finding, Progress))
+                if named is not None and self._directory.complete(who).rank is None:
+                    who, origin = who._replace(rank=named), "the file's name"
+            self._file(self.process(who, finding.source, origin), finding)
+
+    @staticmethod
+    def _file(process: Process, finding: AboutSample | ProcessFacts) -> None:
+        if isinstance(finding, ProcessFacts):
+            add_to_process(process, finding)
+            return
+        # What we captured ourselves is the last word, so that a paste or a log's stack goes before it.
+        loose = sum(sample.capture is None for sample in process.samples)
+        if not loose or not has_room_for(process.samples[loose - 1], finding):
+            process.samples.insert(loose, Sample())
+            loose += 1
+        add_to_sample(process, process.samples[loose - 1], finding)
+
+    def link_children(self) -> None:
+        for process in self.processes:
+            if all(sample.capture is None for sample in process.samples):
+                for parent in self._by_pid.get(process.parent or 0, ()):
+                    if parent.who.host == process.who.host:
+                        adopt(parent, process)
+                        break
