@@ -1,5 +1,6 @@
 """From a job to its diagnosis."""
 
+from postmortem.analysis.crash import judge
 from postmortem.analysis.scene import Scene
 from postmortem.analysis.verdict import rule_on, verdict_of
 from postmortem.analysis.views.folded_graph import folded_graph
@@ -13,7 +14,9 @@ from postmortem.model.job import Job
 
 def diagnose_job(job: Job) -> Diagnosis:
     scene = Scene(job)
-    verdict = verdict_of(scene, rule_on(scene))
+    looked = verdict_of(scene, rule_on(scene))
+    judged, timeline = judge(job, looked if scene.seen else None)
+    verdict = judged or looked
     blame = blames(scene, verdict)
     nodes, edges = folded_graph(scene, blame)
     return Diagnosis(
@@ -26,6 +29,7 @@ def diagnose_job(job: Job) -> Diagnosis:
         nodes=nodes,
         edges=edges,
         progress=progress_views(scene, moving=verdict.outcome == "healthy"),
+        timeline=timeline,
         code=code_around(job, verdict.location),
         environment=environment(job),
         memory_curves=tuple(job.memory_curves),
