@@ -113,9 +113,9 @@ def tracks_of(entries: list[Entry]) -> dict[str, Track]:
 
 def _needs_nothing(entry: Entry) -> bool:
     name = entry["profiling_name"]
-    if entry["state"] == "completed":
+    if entry.get("state") == "completed":
         return bool(name != "nccl:coalesced")
-    return bool(entry["retired"] and name.startswith("gloo"))
+    return bool(entry.get("retired") and name.startswith("gloo"))
 
 
 def _new_track(name: str, description: str, newest: Entry) -> Track:

@@ -1,11 +1,123 @@
 """What a group's counters, queues and ring, as read from memory, say of its progress."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
-from postmortem.model.progress import GroupProgress
-from postmortem.parsers.checked import of_type
+from postmortem.model.progress import Collective, GroupProgress
+from postmortem.parsers.checked import maybe, of_type
+from postmortem.parsers.collectives import dtypes_of, integers, member_list, member_range, shapes_of, split_name
+
+Stored = dict[str, Any]
 
 
-def group_progress(group: dict[str, Any]) -> GroupProgress:
-    members = tuple(range(*group["member_range"])) if "member_range" in group else tuple(group.get("members", ()))
-    return GroupProgress(of_type(group["name"], str), members=members or None)
+class _Standing(NamedTuple):
+    entered: int | None
+    waiting: bool | None
+    recent: list[Collective]
+    counts_p2p: bool = False
+
+
+def group_progress(group: Stored) -> Iterator[GroupProgress]:
+    """One for each backend, since each counts for itself. The first has the group's own name, as in a dump."""
+    name, description = of_type(group["name"], str), of_type(group.get("description", ""), str)
+    if "member_range" in group:
+        members: tuple[int, ...] | None = member_range(*integers(group["member_range"], 3))
+    else:
+        members = member_list(group.get("members", []))
+    for index, backend in enumerate(group.get("backends") or [{"kind": ""}]):
+        kind = of_type(backend["kind"], str)
+        entered, waiting, recent, counts_p2p = _STANDINGS.get(kind, _by_ring)(backend)
+        title = f"{name}/{kind}" if index else name
+        yield GroupProgress(title, description, kind, members, entered, waiting, counts_p2p, tuple(recent))
+
+
+def _operations(backend: Stored, key: str) -> list[Collective]:
+    return [_operation(stored) for stored in backend.get(key, ())]
+
+
+def _operation(stored: Stored) -> Collective:
+    _, op, peer = split_name(of_type(stored["name"], str))
+    return Collective(
+        seq=of_type(stored.get("seq", 0), int),
+        op=op,
+        done=stored.get("done") is True,
+        order=of_type(stored.get("order", 0), int),
+        p2p=stored.get("p2p") is True,
+        peer=peer,
+        shapes=shapes_of(stored.get("shapes", [])),
+        dtypes=dtypes_of(stored.get("dtypes", [])),
+        time=maybe(stored.get("time"), float),
+    )
+
+
+def _gloo(backend: Stored) -> _Standing:
+    """Only collectives take a tag, and members meet by tag: so the count of tags is the number that compares."""
+    entered, sequence = of_type(backend["collectives"], int), of_type(backend["sequence"], int)
+    recorded = _operations(backend, "recorded")
+    queued = _operations(backend, "pending")
+    recent = [operation for operation in recorded if not operation.p2p]
+    # The newest torch records calls, not tags, and one call may take several.
+    if not recent or recent[-1].seq != entered:
+        recent = _numbered_by_tag(queued, entered, sequence)
+    elif "pending" in backend and not queued:
+        recent = [operation._replace(done=True) for operation in recent]
+    unmatched = [_as_recorded(operation, recorded) for operation in _operations(backend, "pending_p2p")]
+    known = "pending" in backend and ("pending_p2p" in backend or sequence == entered)
+    return _Standing(entered, True if queued or unmatched else False if known else None, recent + unmatched)
+
+
+def _numbered_by_tag(queued: list[Collective], entered: int, sequence: int) -> list[Collective]:
+    """Work carries a number that sends and receives raise too. It gives the tag's where none can lie between."""
+    if sequence == entered:
+        return queued
+    tail = [work for back, work in enumerate(reversed(queued)) if work.seq == sequence - back]
+    return [work._replace(seq=work.seq - sequence + entered) for work in reversed(tail)]
+
+
+def _as_recorded(unmatched: Collective, recorded: list[Collective]) -> Collective:
+    """The ring's entry for a send or a receive, which has more to tell, where the ring has such entries."""
+    alike = (each for each in recorded if (each.op, each.peer, each.done) == (unmatched.op, unmatched.peer, False))
+    return next(alike, unmatched)
+
+
+def _nccl(backend: Stored) -> _Standing:
+    entered, queued = of_type(backend["sequence"], int), _operations(backend, "pending")
+    enqueued, completed = (maybe(backend.get(key), int) for key in ("last_enqueued", "last_completed"))
+    waiting: bool | None = bool(queued)
+    if not queued and entered and enqueued == -1:
+        waiting = None  # it is still connecting, or waits in the call and has no watchdog
+    elif "pending" not in backend:
+        waiting = None if enqueued is None else enqueued != completed
+    recent = _without_batch_ends(_operations(backend, "recorded"))
+    if waiting is None and enqueued == -1:
+        recent = recent[-1:]  # without a watchdog nothing retires
+    elif queued and all(operation.done for operation in recent):
+        recent += queued
+    # Up to torch 2.5, a batch of sends and receives takes a collective's number and none of its own.
+    batches = not backend.get("p2p") and (backend.get("operations", entered) > entered or any(op.p2p for op in recent))
+    return _Standing(entered, True if waiting is False and _any_pending(recent) else waiting, recent, batches)
+
+
+def _by_ring(backend: Stored) -> _Standing:
+    """A backend whose own counters we cannot interpret."""
+    if "recorded" not in backend:
+        return _Standing(None, None, [])
+    entered = of_type(backend["recorded"][-1]["collective"], int) if backend["recorded"] else 0
+    recent = _without_batch_ends(_operations(backend, "recorded"))
+    return _Standing(entered, _any_pending(recent), recent)
+
+
+def _any_pending(operations: list[Collective]) -> bool:
+    return not all(operation.done for operation in operations)
+
+
+def _without_batch_ends(recorded: list[Collective]) -> list[Collective]:
+    """The members of a batch of sends and receives name their peers; the entry that ends it adds nothing."""
+    return [
+        operation
+        for before, operation in zip([None, *recorded], recorded, strict=False)
+        if not (operation.op == "coalesced" and before and before.p2p and before.seq == operation.seq)
+    ]
+
+
+_STANDINGS: dict[str, Callable[[Stored], _Standing]] = {"gloo": _gloo, "check": _gloo, "nccl": _nccl}

@@ -10,6 +10,7 @@ from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught
 from postmortem.model.stacks import Frame, Stack
 from postmortem.model.system import ProcessFacts
 from postmortem.parsers.checked import maybe, of_type, table
+from postmortem.parsers.collectives import integers
 from postmortem.parsers.document import DocumentFormat
 from postmortem.parsers.memory_groups import group_progress
 from postmortem.schema import memory
@@ -19,6 +20,7 @@ _PHASES: dict[str, Literal["unstarted", "ready", "destroyed"]] = {
     "ready": "ready",
     "destroyed": "destroyed",
 }
+_MOST_DIMENSIONS = 16
 _REMEDY = (
     "Collect again, as the job's user with the right to trace it. If it stays, this build is not one that we know: "
     "the verdict then rests on stacks."
@@ -41,15 +43,21 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
     yield from _facts(reading, source)
     yield from _failures(reading, source)
     metrics, variables = (table(reading.get(key, {}), int) for key in ("metrics", "variables"))
-    if metrics or variables:
-        yield Counters(Who(), source, metrics, variables)
+    shapes = {
+        int(thread): {name: integers(shape, _MOST_DIMENSIONS) for name, shape in table(named, list).items()}
+        for thread, named in table(reading.get("shapes", {}), dict).items()
+    }
+    if metrics or variables or shapes:
+        yield Counters(Who(), source, metrics, variables, shapes)
     if "distributed" in reading:
-        groups = tuple(group_progress(group) for group in reading.get("groups", ()))
+        groups = tuple(each for group in reading.get("groups", ()) for each in group_progress(group))
         yield Progress(Who(), source, "the groups' own counters", groups, _PHASES.get(reading["distributed"]))
 
 
 def _facts(reading: dict[str, Any], source: Source) -> Iterator[Finding]:
     environment, versions = (table(reading.get(key, {}), str) for key in ("environment", "versions"))
+    if reading.get("loopback"):
+        environment["POSTMORTEM_RENDEZVOUS"] = "loopback"
     yield ProcessFacts(Who(), source, environment=environment, live_environment=bool(environment), versions=versions)
     for identity in reading.get("identities", ()):
         origin = f"{of_type(identity['runtime'], str)}'s globals"

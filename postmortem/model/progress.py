@@ -1,7 +1,7 @@
 """How far each process has come: its collectives, group by group, and its counters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from postmortem.model.common import Source, Who
@@ -71,6 +71,8 @@ class Counters:
     """torch_xla's, under its own names: a counter's value, a metric's count of samples."""
     variables: Mapping[str, int]
     """The whole numbers among `__main__`'s globals, where a script's loop has no function around it."""
+    shapes: Mapping[int, Mapping[str, tuple[int, ...]]] = field(default_factory=dict)
+    """Of the tensors and arrays in the job's own frames: by pthread id, then by `function.variable`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,9 +43,12 @@ class Operation(TypedDict, total=False):
     name: str
     """As torch names it: `gloo:all_reduce`, `nccl:send 0->1`."""
     seq: int
+    """In Gloo's queues it is the work's place in `sequence`."""
     done: bool
     order: int
     p2p: bool
+    collective: int
+    """In the ring: the number of the group's last collective at the time."""
     shapes: list[list[int]]
     dtypes: list[str]
     time: float
@@ -55,16 +58,20 @@ class Backend(TypedDict, total=False):
     """One backend of a group, with its counters as it keeps them."""
 
     kind: str
-    """`gloo` or `nccl`."""
+    """`gloo`, `nccl`, `nccl2`; `check` for the Gloo group that TORCH_DISTRIBUTED_DEBUG=DETAIL adds."""
     sequence: int
     """Gloo counts sends and receives in it; NCCL does not."""
     collectives: int
     """Gloo's count of tags, which only collectives take."""
     p2p: int
+    operations: int
+    """NCCL's count of all operations, each of a batch among them."""
     last_enqueued: int
     last_completed: int
     pending: list[Operation]
     """The work in its queues. Absent where they could not be read."""
+    pending_p2p: list[Operation]
+    """Gloo's sends and receives that no peer has matched. Absent where they were not read."""
     recorded: list[Operation]
     """From the Flight Recorder's ring, oldest first: what is unfinished, and the last few that are finished."""
 
@@ -92,6 +99,10 @@ class Reading(TypedDict, total=False):
     metrics: dict[str, int]
     pool_tasks: list[PoolTask]
     uncaught: Failure
+    shapes: dict[str, dict[str, list[int]]]
+    """Of the tensors in the job's own frames: by pthread id, then by `function.variable`."""
+    loopback: bool
+    """Whether its rendezvous is at a loopback address."""
     distributed: str
     """torch.distributed's phase, where it is imported: `unstarted`, `ready` or `destroyed`."""
     groups: list[Group]

@@ -10,7 +10,7 @@ from postmortem.probe.memory.space import Space
 from postmortem.schema.memory import FILE, VERSION, Reading
 
 
-def read(pid: int, py_spy: bytes | None = None) -> dict[str, bytes]:
+def read(pid: int) -> dict[str, bytes]:
     """The files of one sample, by name; none for a process that is not Python, or is gone."""
     reading: Reading | None = None
     try:

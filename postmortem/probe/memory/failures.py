@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Iterator
 
-from postmortem.probe.memory.frames import LiveFrame, traceback_of
+from postmortem.probe.memory.frames import LiveFrame, Stack, traceback_of
 from postmortem.probe.memory.interpreter import Interpreter
 from postmortem.probe.secrets import scrub
 from postmortem.schema.memory import Failure, PoolTask, StoredFrame
@@ -19,20 +19,20 @@ _MOST_FRAMES = 100
 _MOST_TASKS = 4096
 
 
-def uncaught(python: Interpreter, stacks: list[list[LiveFrame]], secrets: set[str]) -> Failure | None:
+def uncaught(python: Interpreter, stacks: list[Stack], secrets: set[str]) -> Failure | None:
     """The exception that ended the script. While the script still runs, it is only one that a console has shown."""
     exception = python.module("sys", "last_value")
-    if not python.is_exception(exception) or any(stack[-1].function in _SCRIPT_ROOTS for stack in stacks):
+    if not python.is_exception(exception) or any(stack.frames[-1].function in _SCRIPT_ROOTS for stack in stacks):
         return None
     return _describe(python, exception, secrets)
 
 
-def pool_tasks(python: Interpreter, stacks: list[list[LiveFrame]], secrets: set[str]) -> list[PoolTask]:
+def pool_tasks(python: Interpreter, stacks: list[Stack], secrets: set[str]) -> list[PoolTask]:
     tasks: list[PoolTask] = []
     for stack in stacks:
-        for depth, frame in enumerate(stack):
+        for depth, frame in enumerate(stack.frames):
             if frame.function in _POOL_OWNERS and frame.file.endswith("pjrt.py"):
-                tasks += _tasks(python, frame, stack[:depth], secrets)
+                tasks += _tasks(python, frame, stack.frames[:depth], secrets)
     return tasks
 
 

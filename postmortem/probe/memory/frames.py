@@ -9,6 +9,7 @@ from postmortem.probe.memory.space import Unreadable
 
 _MOST_THREADS = 4096
 _MOST_FRAMES = 1024
+_MOST_VARIABLES = 2000
 _THREAD_NEXT = 8
 _OLD_VARIABLE_NAMES = (72, 88, 80)  # up to 3.10: locals, cells and free variables, in the order of their slots
 _VARIABLE_NAMES, _LINE_TABLE = 96, 136
@@ -28,13 +29,25 @@ class LiveFrame(NamedTuple):
         return self.python.text(self.python.space.word(self.code + self.python.layout.code_file)) or ""
 
     def variable(self, name: str) -> int:
+        return self.variables().get(name, 0)
+
+    def variables(self) -> dict[str, int]:
+        """Those that are bound. The top level of the script has its globals."""
         python, space = self.python, self.python.space
+        if self.function == "<module>":
+            script = python.items(python.module_dict(python.module("__main__")))
+            ours = python.text(python.module("__main__", "__file__")) == self.file
+            return {python.text(name) or "": value for name, value in script[-_MOST_VARIABLES:] if ours}
         lists = (_VARIABLE_NAMES,) if python.layout.minor >= 11 else _OLD_VARIABLE_NAMES
-        names = [python.text(each) for at in lists for each in python.sequence(space.word(self.code + at))]
-        # An argument that a closure shares has two slots in old versions, and the first is then empty.
-        slots = (index for index, each in enumerate(names) if each == name)
-        values = (_untag(space.word(self.address + python.layout.frame_locals + 8 * slot)) for slot in slots)
-        return python.uncell(next(filter(None, values), 0))
+        names = [name for at in lists for name in python.sequence(space.word(self.code + at))][:_MOST_VARIABLES]
+        values = map(_untag, space.words(self.address + python.layout.frame_locals, len(names)))
+        return {python.text(name) or "": python.uncell(value) for name, value in zip(names, values) if value}
+
+
+class Stack(NamedTuple):
+    pthread: int
+    frames: list[LiveFrame]
+    """Innermost first."""
 
 
 def _untag(reference: int) -> int:
@@ -48,8 +61,8 @@ def _frame(python: Interpreter, address: int) -> LiveFrame | None:
     return LiveFrame(python, address, code) if python.type_name(code) == "code" else None
 
 
-def thread_stacks(python: Interpreter) -> Iterator[list[LiveFrame]]:
-    """Each innermost frame first. A thread that moves under us is left out."""
+def thread_stacks(python: Interpreter) -> Iterator[Stack]:
+    """A thread that moves under us is left out."""
     thread = python.space.word(python.state + python.layout.threads)
     for _ in range(_MOST_THREADS):
         if not thread:
@@ -59,7 +72,7 @@ def thread_stacks(python: Interpreter) -> Iterator[list[LiveFrame]]:
         except Unreadable:
             stack = []
         if stack:
-            yield stack
+            yield Stack(python.space.word(thread + python.layout.pthread), stack)
         thread = python.space.word(thread + _THREAD_NEXT)
 
 

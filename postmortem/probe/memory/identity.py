@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from postmortem.probe.memory import groups
-from postmortem.probe.memory.frames import LiveFrame
+from postmortem.probe.memory.frames import Stack
 from postmortem.probe.memory.interpreter import Interpreter
 from postmortem.probe.secrets import says_secret
 from postmortem.schema.memory import C10D, JAX, TORCH_XLA, StoredIdentity
@@ -25,6 +25,7 @@ _VERSIONS = {
     },
 }
 _VERSION = re.compile(r"\d[\w.+-]{0,60}")
+_LOOPBACK = re.compile(r"(?:tcp://)?(?:localhost|127(?:\.\d+){3}|\[::1\]|::1)(?:$|[:/?])")
 _MOST_GLOBALS = 2000
 
 
@@ -49,6 +50,14 @@ def script_numbers(python: Interpreter) -> dict[str, int]:
     return numbers
 
 
+def meets_on_loopback(python: Interpreter, environment: dict[str, str]) -> bool:
+    """Whether it looks for its peers' rendezvous on its own host."""
+    method = python.text(python.module(groups.MODULE, "_default_pg_init_method"))
+    coordinator = python.text(python.module("jax._src.distributed", "global_state", "coordinator_address"))
+    address = environment.get("MASTER_ADDR") if method == "env://" else method or coordinator
+    return bool(_LOOPBACK.match(address or ""))
+
+
 def distributed_phase(python: Interpreter) -> str | None:
     if not python.module(groups.MODULE):
         return None
@@ -57,7 +66,7 @@ def distributed_phase(python: Interpreter) -> str | None:
     return "unstarted" if _rank_in_excepthook(python) is None else "destroyed"
 
 
-def identities(python: Interpreter, stacks: list[list[LiveFrame]]) -> list[StoredIdentity]:
+def identities(python: Interpreter, stacks: list[Stack]) -> list[StoredIdentity]:
     claims = {
         TORCH_XLA: _torch_xla(python),
         C10D: _c10d(python, stacks),
@@ -84,16 +93,16 @@ def _torch_xla(python: Interpreter) -> tuple[int | None, int | None]:
     return None, None
 
 
-def _c10d(python: Interpreter, stacks: list[list[LiveFrame]]) -> tuple[int | None, int | None]:
+def _c10d(python: Interpreter, stacks: list[Stack]) -> tuple[int | None, int | None]:
     rank, size = groups.place_in_world(python)
     if size is None:
         rank, size = _joining(python, stacks)
     return _rank_in_excepthook(python) if rank is None else rank, size
 
 
-def _joining(python: Interpreter, stacks: list[list[LiveFrame]]) -> tuple[int | None, int | None]:
+def _joining(python: Interpreter, stacks: list[Stack]) -> tuple[int | None, int | None]:
     """The arguments of a call of `init_process_group` that has not returned; -1 leaves one to the environment."""
-    for frame in (frame for stack in stacks for frame in stack):
+    for frame in (frame for stack in stacks for frame in stack.frames):
         if frame.function == "init_process_group" and frame.file.endswith("distributed_c10d.py"):
             rank, size = (python.integer(frame.variable(name)) for name in ("rank", "world_size"))
             return None if rank == -1 else rank, None if size == -1 else size

@@ -10,7 +10,8 @@ class Layout(NamedTuple):
     main_interpreter: int  # in _PyRuntimeState
     threads: int  # in PyInterpreterState
     modules: int
-    current_frame: int  # in PyThreadState; in 3.11 and 3.12 it leads to a _PyCFrame
+    pthread: int  # in PyThreadState
+    current_frame: int  # in 3.11 and 3.12 it leads to a _PyCFrame
     frame_previous: int
     frame_code: int
     frame_locals: int
@@ -26,13 +27,13 @@ class Layout(NamedTuple):
 LAYOUTS = {
     layout.minor: layout
     for layout in (
-        Layout(8, 40, 8, 56, 24, 24, 32, 360, 104, 40, 0, 48, 72, 48, 32),
-        Layout(9, 40, 8, 856, 24, 24, 32, 360, 104, 40, 0, 48, 72, 48, 32),
-        Layout(10, 40, 8, 856, 24, 24, 32, 352, 104, 40, 0, 48, 72, 72, 32),
-        Layout(11, 48, 16, 888, 56, 48, 32, 72, 112, 72, 872, 48, 72, 72, 40),
-        Layout(12, 48, 72, 944, 56, 8, 0, 72, 112, 68, 880, 40, 56, 72, 40),
-        Layout(13, 640, 7344, 7656, 72, 8, 0, 72, 112, 68, 880, 40, 56, 72, 40),
-        Layout(14, 816, 7344, 7688, 72, 8, 0, 80, 112, 68, 880, 40, 56, 72, 40),
+        Layout(8, 40, 8, 56, 176, 24, 24, 32, 360, 104, 40, 0, 48, 72, 48, 32),
+        Layout(9, 40, 8, 856, 176, 24, 24, 32, 360, 104, 40, 0, 48, 72, 48, 32),
+        Layout(10, 40, 8, 856, 176, 24, 24, 32, 352, 104, 40, 0, 48, 72, 72, 32),
+        Layout(11, 48, 16, 888, 152, 56, 48, 32, 72, 112, 72, 872, 48, 72, 72, 40),
+        Layout(12, 48, 72, 944, 136, 56, 8, 0, 72, 112, 68, 880, 40, 56, 72, 40),
+        Layout(13, 640, 7344, 7656, 152, 72, 8, 0, 72, 112, 68, 880, 40, 56, 72, 40),
+        Layout(14, 816, 7344, 7688, 152, 72, 8, 0, 80, 112, 68, 880, 40, 56, 72, 40),
     )
 }
 

@@ -7,7 +7,8 @@ from typing import Callable, Iterator, NamedTuple
 from postmortem.probe.memory.layouts import Layout
 from postmortem.probe.memory.space import Space, require
 
-_TYPE_NAME, _TYPE_SIZE, _TYPE_FLAGS, _TYPE_DICT_OFFSET = 24, 32, 168, 288
+_TYPE_NAME, _TYPE_SIZE, _TYPE_FLAGS, _TYPE_BASE, _TYPE_DICT, _TYPE_DICT_OFFSET = 24, 32, 168, 256, 264, 288
+_MOST_BASES = 32
 _INLINE_VALUES, _MANAGED_DICT = 1 << 2, 1 << 4
 _INT, _LIST, _TUPLE, _STR, _DICT, _EXCEPTION = (1 << bit for bit in (24, 25, 26, 28, 29, 30))
 _MOST_ITEMS = 1 << 20
@@ -34,6 +35,18 @@ class Objects:
 
     def type_name(self, obj: int) -> str:
         return self.space.c_string(self.space.word(self.space.word(obj + 8) + _TYPE_NAME)) if obj else ""
+
+    def type_names(self, obj: int) -> list[str]:
+        """Its type's, and then those of the bases that give it its layout."""
+        return [self.space.c_string(self.space.word(kind + _TYPE_NAME)) for kind in self._types(obj)]
+
+    def _types(self, obj: int) -> Iterator[int]:
+        kind = self.space.word(obj + 8) if obj else 0
+        for _ in range(_MOST_BASES):
+            if not kind:
+                return
+            yield kind
+            kind = self.space.word(kind + _TYPE_BASE)
 
     def _flags(self, obj: int) -> int:
         return self.space.word(self.space.word(obj + 8) + _TYPE_FLAGS) if obj else 0
@@ -105,6 +118,14 @@ class Objects:
             table = self._attributes(obj) if obj else None
             obj = self._get(*table, name) if table else 0
         return obj
+
+    def slot(self, obj: int, name: str) -> int:
+        """An attribute that its class declares in `__slots__`."""
+        for kind in self._types(obj):
+            descriptor = self.get(self.space.word(kind + _TYPE_DICT), name)
+            if self.type_name(descriptor) == "member_descriptor":
+                return self.space.word(obj + self.space.word(self.space.word(descriptor + 40) + 16))
+        return 0
 
     def module_dict(self, module: int) -> int:
         return self.space.word(module + 16) if self.type_name(module) == "module" else 0

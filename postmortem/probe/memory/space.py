@@ -52,6 +52,7 @@ class Space:
             if file.path.startswith(("/dev/", "/sys/")) and not file.path.startswith(("/dev/shm/", "/dev/zero"))
             for mapping in file.mappings
         ]
+        self._libraries: dict[str, Library | None] = {}
         self._pages: dict[int, bytes] = {}
         self._fd = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
 
@@ -63,10 +64,10 @@ class Space:
 
     def library(self, pattern: str) -> Library | None:
         """The loaded library whose file name starts with a match."""
-        for file in self.files:
-            if re.match(pattern, file.name) and file.executable:
-                return Library(file)
-        return None
+        if pattern not in self._libraries:
+            files = (file for file in self.files if re.match(pattern, file.name) and file.executable)
+            self._libraries[pattern] = next(map(Library, files), None)
+        return self._libraries[pattern]
 
     def program(self) -> Library | None:
         path = os.readlink(f"/proc/{self.pid}/exe")
