@@ -66,14 +66,12 @@ class Folder:
             raise CannotWrite(self._explain(error)) from error
 
     def _explain(self, error: OSError) -> str:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = (
-            "Free some space, or pass -o with a folder on another disk."
-            if full
-            else "Pass -o with a folder that you may write to."
-        )
-        kept = " What was written until then can still be reported." if self._begun else ""
-        return f"Cannot write to {self.path if self._begun else os.path.dirname(self.path)}: {error.strerror}. {remedy}{kept}"
+        remedy = "Pass -o with a folder that you may write to."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            remedy = "Free some space, or pass -o with a folder on another disk."
+        if self._begun:
+            remedy += " What was written until then can still be reported."
+        return f"Cannot write to {os.path.dirname(self.path)}: {error.strerror}. {remedy}"
 
     def set_status(self, pid: int, status: str) -> None:
         with self._lock:

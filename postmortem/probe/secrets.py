@@ -46,11 +46,11 @@ _SAYS_SECRET = re.compile(_SECRET_WORD, re.IGNORECASE)
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _VALUE = r"""(?P<value>[bfr]?"[^"\n]{0,4096}"|[bfr]?'[^'\n]{0,4096}'|(?:(?:Bearer|Basic|token)[ ])?[^\s"',;&)\]}]+)"""
 _NAMED_VALUE = re.compile(
-    rf"""(?P<name>{_SECRET_WORD})[\w.-]{{0,40}}["']?\]?(?::[ ]?str)?[ \t]{{0,8}}(?:=(?!=)|:(?!:))[ \t]{{0,8}}{_VALUE}""",
+    rf"""{_SECRET_WORD}[\w.-]{{0,40}}["']?\]?(?::[ ]?str)?[ \t]{{0,8}}(?:=(?!=)|:(?!:))[ \t]{{0,8}}{_VALUE}""",
     re.IGNORECASE,
 )
 _OPTION_VALUE = re.compile(
-    rf"""--[\w-]{{0,40}}?(?P<name>{_SECRET_WORD})[\w-]{{0,40}}(?:[ ]|["'],[ ]?)(?!-){_VALUE}""", re.IGNORECASE
+    rf"""--[\w-]{{0,40}}?{_SECRET_WORD}[\w-]{{0,40}}(?:[ ]|["'],[ ]?)(?!-){_VALUE}""", re.IGNORECASE
 )
 _URL_USER = re.compile(r"(?<=://)[^\s/@]{1,512}(?=@)")
 _TOKEN_SHAPE = re.compile(
@@ -152,12 +152,9 @@ def scrub(text: str, known: Iterable[str] = ()) -> str:
 
 
 def _hide_value(found: re.Match[str]) -> str:
-    # `KeyError: 'x'` and the store's `key: /0/rank_1` are evidence.
-    if found[0][: found.start("value") - found.start()].lower().startswith("key:") and _stands_alone(found):
-        return found[0]
-    return found[0][: found.start("value") - found.start()] + HIDDEN
-
-
-def _stands_alone(found: re.Match[str]) -> bool:
+    name = found[0][: found.start("value") - found.start()]
     before = found.string[max(0, found.start() - 4) : found.start()].lower()
-    return before[-1:] in ("", " ") and before != "api "
+    # A bare `key: /0/rank_1` is the store's, and evidence.
+    if name.startswith("key: ") and before.endswith(" ") and before != "api ":
+        return found[0]
+    return name + HIDDEN

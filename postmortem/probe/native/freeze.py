@@ -1,4 +1,4 @@
-"""A program that copies the registers and stack of each thread of the pids in its arguments. It imports nothing of ours.
+"""A program that copies each thread's registers and stack, for the pids that it is given. It imports nothing of ours.
 
 It holds one thread at a time, with PTRACE_SEIZE and PTRACE_INTERRUPT. These send no signal, so however this program
 dies, the kernel lets the thread run on, and a process that was stopped stays stopped. It never waits for a tracee:

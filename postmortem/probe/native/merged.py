@@ -67,7 +67,9 @@ def read_layout(pid: int) -> Layout:
             files.append(elf.MappedFile(pid, _VDSO, ("", 0), False, [elf.Mapping(start, end, "r-xp", 0)]))
     code = sorted((span.start, span.end, file) for file in files for span in file.mappings if "x" in span.permissions)
     program = procfs.read_link(f"/proc/{pid}/exe")
-    return Layout(pid, program, [start for start, _, _ in code], [(end, file) for _, end, file in code], _loaded_as(files))
+    return Layout(
+        pid, program, [start for start, _, _ in code], [(end, file) for _, end, file in code], _loaded_as(files)
+    )
 
 
 def _loaded_as(files: list[elf.MappedFile]) -> dict[int, str]:

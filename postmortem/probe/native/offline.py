@@ -6,8 +6,9 @@ import contextlib
 import os
 import re
 import struct
+import time
 from dataclasses import dataclass
-from typing import Iterable, Iterator, Mapping
+from typing import BinaryIO, Iterator, Mapping
 
 from postmortem.probe import limits, tools
 from postmortem.probe.native import elfwrite, freeze, gdb, skeleton
@@ -21,6 +22,7 @@ _LARGEST_WHOLE = 3 << 20
 _LARGEST_WHOLE_WITH_DEBUG_INFO = 64 << 20
 _DEBUG_SECTIONS = {".debug_info", ".gnu_debuglink", ".gnu_debugdata"}
 
+_PLAIN_PATH = re.compile(r"/[\w./+@-]+", re.ASCII)
 _THREAD = re.compile(r"^Thread \d+ \(LWP (\d+)\):\n((?:.+\n)*)", re.MULTILINE)
 _FRAME = re.compile(r"(#\d+ +)0x([0-9a-f]{16})( in .*)")
 _MAIN = re.compile(r"#\d+ +(?:0x\w+ in )?main \(")
@@ -55,25 +57,30 @@ class Unwinder:
         return Entry(layout, headers)
 
     def unwind(self, gdb_path: str, seconds: float) -> tools.Output:
-        frugal = limits.spare_bytes() < _BYTES_FOR_DEBUG_INFO
-        with contextlib.ExitStack() as open_files:
-            descriptors = []
-
-            def hand_over(chunks: Iterable[bytes]) -> str:
-                descriptors.append(open_files.enter_context(private_file(chunks)).fileno())
-                return f"/proc/self/fd/{descriptors[-1]}"
-
+        deadline, frugal = time.monotonic() + seconds, limits.spare_bytes() < _BYTES_FOR_DEBUG_INFO
+        libraries = list(self.merged.libraries.values())
+        with contextlib.ExitStack() as stack:
+            core = stack.enter_context(private_file(elfwrite.core(self.merged.registers, self.merged.memory)))
+            stand_ins = {
+                library: stack.enter_context(private_file([]))
+                for library in libraries
+                if frugal or _is_large(library) or not _is_at_its_path(library)
+            }
             folders = ":".join(["/usr/lib/debug", *self._roots])
             command = gdb.command(gdb_path, "osabi GNU/Linux", f"debug-file-directory {folders}")
-            command += ["-ex", f"core-file {hand_over(elfwrite.core(self.merged.registers, self.merged.memory))}"]
-            for library in self.merged.libraries.values():
-                chunks = _stand_in(library, frugal)
-                path = library.path if chunks is None else hand_over(chunks)
-                command += ["-ex", f"add-symbol-file {path} -o {library.base:#x}"]
-            output = tools.run([*command, "-ex", gdb.BACKTRACE], seconds, descriptors=descriptors)
-        self._frames = {
-            int(number): body.splitlines() for number, body in _THREAD.findall(gdb.stacks_only(output.stdout))
-        }
+            first = [_load(library, library.path) for library in libraries if library not in stand_ins]
+            later = [_load(library, _path_of(file)) for library, file in stand_ins.items()]
+            # gdb reads the whole libraries while we make the skeletons, and then waits for the end of its input.
+            for step in (*first, "source /proc/self/fd/0", *later, f"core-file {_path_of(core)}", gdb.BACKTRACE):
+                command += ["-ex", step]
+            child = tools.start(command, descriptors=[file.fileno() for file in (core, *stand_ins.values())])
+            stack.callback(tools.end, child)
+            for library, file in stand_ins.items():
+                file.writelines(_stand_in(library, frugal))
+                file.flush()
+            output = tools.finish(child, deadline - time.monotonic())
+        threads = _THREAD.findall(gdb.stacks_only(output.stdout))
+        self._frames = {int(number): body.splitlines() for number, body in threads}
         return output
 
     def text(self, entry: Entry) -> str:
@@ -85,19 +92,31 @@ class Unwinder:
         )
 
 
-def _stand_in(library: Library, frugal: bool) -> list[bytes] | None:
-    """The file that gdb gets in place of the library, or None where it may read the library itself."""
-    file = library.file
-    largest = _LARGEST_WHOLE_WITH_DEBUG_INFO if _DEBUG_SECTIONS & file.sections.keys() else _LARGEST_WHOLE
-    if frugal or len(file.data) > largest:
-        try:
-            return skeleton.make(file, library.addresses)
-        except (ValueError, TypeError, IndexError, struct.error):
-            if frugal or len(file.data) > _LARGEST_WHOLE_WITH_DEBUG_INFO:
-                return elfwrite.library([])
-    # gdb resolves /proc/PID/root to `/`, and would then read the host's file for a container's.
-    plain_name = re.fullmatch(r"/[\w./+@-]+", library.path, re.ASCII)
-    return None if plain_name and _is_same_file(library.path, file.path) else [file.data[:]]
+def _load(library: Library, path: str) -> str:
+    return f"add-symbol-file {path} -o {library.base:#x}"
+
+
+def _path_of(file: BinaryIO) -> str:
+    return f"/proc/self/fd/{file.fileno()}"
+
+
+def _is_large(library: Library) -> bool:
+    has_debug_info = _DEBUG_SECTIONS & library.file.sections.keys()
+    return len(library.file.data) > (_LARGEST_WHOLE_WITH_DEBUG_INFO if has_debug_info else _LARGEST_WHOLE)
+
+
+def _is_at_its_path(library: Library) -> bool:
+    """Others need a copy: gdb resolves /proc/PID/root to `/`, and would read the host's file for a container's."""
+    return bool(_PLAIN_PATH.fullmatch(library.path)) and _is_same_file(library.path, library.file.path)
+
+
+def _stand_in(library: Library, frugal: bool) -> list[bytes]:
+    """The file that gdb gets in place of the library: its skeleton, or a copy."""
+    if frugal or _is_large(library):
+        with contextlib.suppress(ValueError, TypeError, IndexError, struct.error):
+            return skeleton.make(library.file, library.addresses)
+    largest = _LARGEST_WHOLE if frugal else _LARGEST_WHOLE_WITH_DEBUG_INFO
+    return [library.file.data[:]] if len(library.file.data) <= largest else elfwrite.library([])
 
 
 def _is_same_file(one: str, other: str) -> bool:

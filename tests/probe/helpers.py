@@ -1,0 +1,65 @@
+"""Starting a stuck program, and reading the dump of it."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from tests.support.polling import wait_for
+
+STUCK = Path(__file__).with_name("stuck.py")
+RANK = {"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "localhost"}
+QUICK = ("--samples", "1", "--native", "none")
+ATTACH = (
+    "import sys; from postmortem.probe.native import attach; print(attach.backtrace('gdb', int(sys.argv[1]), 60)[0])"
+)
+
+
+def start_stuck(sandbox, way, *arguments, python=sys.executable, state="S", **options):
+    started = sandbox.start([python, STUCK, way, *arguments], **options)
+    started.wait_for_output("ready\n")
+    if state:
+        wait_for(lambda: sandbox.status(started.pid)["State"][0] == state, f"state {state}")
+    return started
+
+
+class Dump:
+    """The one capture in a dump folder."""
+
+    def __init__(self, dumps):
+        (self.folder,) = dumps.iterdir()
+        self.manifest = self.json("manifest.json")
+        self.statuses = {int(pid): status for pid, status in self.manifest["processes"].items()}
+        self.gaps = "\n".join("{what}: {why}. {remedy}".format_map(gap) for gap in self.manifest["gaps"])
+
+    def json(self, name):
+        return json.loads((self.folder / name).read_text())
+
+    def last(self, pid, name):
+        return self.folder / f"pid-{pid}" / f"sample-{self.manifest['samples'] - 1}" / name
+
+    def main_task(self, pid):
+        return next(task for task in self.json(self.last(pid, "state.json"))["tasks"] if task["tid"] == pid)
+
+    def everything(self):
+        return b"".join(path.read_bytes() for path in self.folder.rglob("*") if path.is_file()).decode("latin-1")
+
+
+def collect(sandbox, *arguments, output="dumps", **options):
+    sandbox.postmortem("collect", *arguments, "-o", output, check=True, **options)
+    return Dump(sandbox.folder / output)
+
+
+def frames_by_thread(text):
+    """Of gdb's output: each thread's header less its number, and its frames, to the letter."""
+    return dict(re.findall(r"^Thread \d+ (\(.*):\n((?:#.*\n)+)", text, re.MULTILINE))
+
+
+def plain_gdb(sandbox, pid):
+    quiet = ["-ex", "set print frame-arguments none", "-ex", "set print entry-values no"]
+    return sandbox.run(["gdb", "-nx", "-batch", "-p", pid, *quiet, "-ex", "thread apply all bt"]).stdout
+
+
+def is_undisturbed(sandbox, pid):
+    states = {state for (process, _), state in sandbox.thread_states().items() if process == pid}
+    return bool(states) and not states & set("TtZ") and sandbox.status(pid)["TracerPid"] == "0"

@@ -1,0 +1,130 @@
+"""Whatever happens to us, the job is as we found it."""
+
+import contextlib
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.probe.helpers import ATTACH, Dump, collect, is_undisturbed, start_stuck
+from tests.support import POSTMORTEM
+from tests.support.polling import wait_for
+from tests.support.sandbox import children_of
+
+COPY_OFTEN = """
+import math, sys
+from postmortem.probe.native import snapshot
+print("copying", flush=True)
+print(sum(len(taken.threads) for taken in snapshot.take([int(sys.argv[1])] * int(sys.argv[2]), math.inf)))
+"""
+
+
+def outer_pid(started):
+    """A started command's pid as this machine numbers it."""
+    (pid,) = children_of(started.popen.pid)
+    return pid
+
+
+def await_tracer(sandbox, pid):
+    """Returns within microseconds of the attach."""
+    status = sandbox.proc / str(pid) / "status"
+    wait_for(lambda: any("TracerPid:\t0" not in status.read_text() for _ in range(2000)), "a tracer", interval=0)
+
+
+def family(pid):
+    children = Path(f"/proc/{pid}/task/{pid}/children")
+    found = map(int, children.read_text().split()) if children.exists() else children_of(pid)
+    return [pid, *(member for child in found for member in family(child))]
+
+
+def test_troubled_processes_are_gaps_and_cost_the_others_nothing(sandbox):
+    well, stopped, traced = (start_stuck(sandbox, "sleep") for _ in range(3))
+    blocked, leaving = start_stuck(sandbox, "uninterruptible", state="D"), start_stuck(sandbox, "exit_when_sampled")
+    sandbox.kill(stopped.pid, signal.SIGSTOP)
+    holding = ["gdb", "-nx", "-batch", "-iex", "set auto-solib-add off", "-p", traced.pid]
+    sandbox.start([*holding, "-ex", "shell echo attached; exec sleep 86400"]).wait_for_output("attached\n")
+
+    dump = collect(sandbox, "--pid", *(job.pid for job in (well, stopped, traced, blocked, leaving)), "--samples", "2")
+
+    assert all("sleep" in dump.last(job.pid, "gdb.txt").read_text() for job in (well, stopped))
+    assert all(dump.last(job.pid, "py-spy.json").exists() for job in (well, stopped, traced, blocked))
+    assert [dump.main_task(job.pid)["state"] for job in (well, stopped, traced, blocked)] == list("STtD")
+    assert re.search(rf"pid {traced.pid} on w0: it is already traced", dump.gaps)
+    assert re.search(rf"pids? {blocked.pid}\b.*state D", dump.gaps)
+    assert re.search(rf"pid {leaving.pid} on w0: it (had )?exited", dump.gaps)
+    assert is_undisturbed(sandbox, well.pid)
+    wait_for(lambda: [sandbox.status(job.pid)["State"][0] for job in (stopped, traced, blocked)] == list("TtD"))
+
+
+def test_no_signal_of_the_job_is_lost(sandbox):
+    job = start_stuck(sandbox, "count_signals", state=None)
+    assert sandbox.run([sys.executable, "-c", COPY_OFTEN, job.pid, 160]).stdout.split() == ["copying", "160"]
+    (sandbox.folder / "enough").touch()
+    assert job.wait() == 0
+    assert re.search(r"sent [1-9]\d*, lost 0", job.output())
+
+
+def test_killing_the_copier_as_it_holds_a_thread_leaves_nothing_stopped(sandbox):
+    job = start_stuck(sandbox, "threads")
+    copier = sandbox.start([sys.executable, "-c", COPY_OFTEN, job.pid, 10**5])
+    copier.wait_for_output("copying")
+    parent, caught = outer_pid(copier), 0
+    while caught < 5:
+        # Frozen first, so that we know what it held as it died.
+        with contextlib.suppress(OSError, ValueError):
+            _, helper = family(parent)
+            wait_for(lambda: "t" in sandbox.thread_states().values(), timeout=1, interval=0)
+            os.kill(helper, signal.SIGSTOP)
+            caught += "t" in sandbox.thread_states().values()
+            os.kill(helper, signal.SIGKILL)
+    sandbox.kill(-copier.pid)
+    wait_for(lambda: is_undisturbed(sandbox, job.pid), "the job to run on", timeout=30)
+
+
+@pytest.mark.parametrize(
+    ("victims", "number"),
+    [
+        ((0, 2), signal.SIGKILL),
+        ((2,), signal.SIGTERM),
+        ((0,), signal.SIGINT),
+        ((0,), signal.SIGHUP),
+        ((1, 2), signal.SIGKILL),
+    ],
+    ids=["collector and gdb", "gdb", "ctrl-c", "lost terminal", "guardian and gdb"],
+)
+def test_the_guardian_resumes_what_an_attaching_gdb_stopped(sandbox, victims, number):
+    job = start_stuck(sandbox, "threads")
+    before = sandbox.pids()
+    collector = sandbox.start(["env", "--default-signal", sys.executable, "-c", ATTACH, job.pid])
+    parent = outer_pid(collector)
+    processes = wait_for(lambda: len(found := family(parent)) >= 3 and found, "gdb to start", interval=0.001)
+    await_tracer(sandbox, job.pid)
+    for index in victims:
+        os.kill(processes[index], number)
+    wait_for(lambda: sandbox.pids() == before, "our processes to end")
+    assert is_undisturbed(sandbox, job.pid)
+
+
+def test_an_attach_leaves_a_stopped_process_stopped(sandbox):
+    job = start_stuck(sandbox, "sleep")
+    sandbox.kill(job.pid, signal.SIGSTOP)
+    assert "sleep" in sandbox.run([sys.executable, "-c", ATTACH, job.pid]).stdout
+    wait_for(lambda: sandbox.status(job.pid)["State"][0] == "T", "the job to be stopped", timeout=10)
+
+
+@pytest.mark.parametrize(("number", "gap"), [(signal.SIGINT, "interrupted"), (signal.SIGKILL, "")])
+def test_a_collection_that_is_cut_short_keeps_what_it_had(sandbox, number, gap):
+    job = start_stuck(sandbox, "sleep")
+    collector = sandbox.start(["env", "--default-signal", POSTMORTEM, "collect", "--pid", job.pid, "--samples", "50"])
+    wait_for(lambda: list(sandbox.folder.glob("dumps/*/pid-*/sample-1")))
+    sandbox.kill(-collector.pid, number)
+    assert collector.wait() != 0
+    assert "Traceback" not in collector.output()
+    dump = Dump(sandbox.folder / "dumps")
+    assert dump.statuses == {job.pid: "seen"}
+    assert gap in dump.gaps
+    assert (dump.manifest["finished"] is None) == (number == signal.SIGKILL)
+    assert is_undisturbed(sandbox, job.pid)
