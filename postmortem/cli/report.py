@@ -73,12 +73,12 @@ def report(
         refuse_to_overwrite_evidence(file, paths)
     result = Report(diagnose(paths, job), redact=not no_redact, anonymize=anonymize)
     if file is None:
-        _print(result, format)
+        print_report(result, format)
         return
     try:
         result.save(file, format.value)
     finally:
-        _print(result, Format.text)
+        print_report(result, Format.text)
     typer.echo(f"\nWrote {typer.format_filename(file)}", err=True)
 
 
@@ -91,7 +91,7 @@ def _destination(output: str | None, format: Format) -> str | None:
     return os.path.join(output, _DEFAULT_NAMES[format]) if os.path.isdir(output) or output.endswith("/") else output
 
 
-def _print(result: "Report", format: Format) -> None:
+def print_report(result: "Report", format: Format) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Text is for this terminal, whatever it can show; the other formats are UTF-8 wherever they go.
         sys.stdout.reconfigure(encoding=None if format is Format.text else "utf-8", errors="backslashreplace")

@@ -10,10 +10,12 @@ from postmortem.report.memory_chart import memory_story
 from postmortem.report.stack_views import shortened
 from postmortem.report.subject import Cohort, Subject
 
+_MARKER = "<!-- postmortem report -->"
 _LIMIT = 60_000
 """Bytes. An issue holds 65,536 characters, and its author wants to say something too."""
 _ROOM = 4_000
-_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[#+=-]|(?<=^\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
+_BLOCK_START = re.compile(r"^(\d*)((?<!\d)[#+=-]|(?<=\d)[.)](?!\S))")
 # What GitHub turns into a link, a mention or a picture even when it is escaped; only a code span stops it.
 _LIVE_WORD = re.compile(r"@\w|#\d|://|www\.|(?i:gh)-\d|:[a-z_+-][\w+-]{0,40}:")
 
@@ -22,16 +24,14 @@ def render(subject: Subject) -> str:
     diagnosis = subject.diagnosis
     steps = [f"{n}. {_advice(step)}" for n, step in enumerate(diagnosis.verdict.next_steps, 1)]
     gaps = [f"- {_text(gap.what)}: {_text(gap.why)} {_advice(gap.remedy)}" for gap in excerpts.folded_gaps(diagnosis)]
+    moments = list(map(_moment, excerpts.timeline_around_first(diagnosis, 20)))
+    claims = list(map(_claim, diagnosis.verdict.evidence[:40]))
     before = [
-        "<!-- postmortem report -->",
+        _MARKER,
         *_opening(subject),
         _section("What to do", steps),
-        _section(
-            "What happened", list(map(_moment, excerpts.timeline_around_first(diagnosis, 20))), len(diagnosis.timeline)
-        ),
-        _section(
-            "Evidence", list(map(_claim, diagnosis.verdict.evidence[:40])), len(diagnosis.verdict.evidence), 2 * _ROOM
-        ),
+        _section("What happened", moments, len(diagnosis.timeline)),
+        _section("Evidence", claims, len(diagnosis.verdict.evidence), 2 * _ROOM),
         _cohorts(subject),
         _section("Who waits for whom", list(_waits(diagnosis)), len(diagnosis.edges), _ROOM // 2),
         _section("Progress", list(map(_progress, excerpts.telling_progress(diagnosis, 8))), len(diagnosis.progress)),
@@ -42,14 +42,30 @@ def render(subject: Subject) -> str:
     return "\n\n".join(filter(None, [*before, _stacks(subject, room), *after])) + "\n"
 
 
+def bundle_contents(subject: Subject, files: int, left_out: list[str]) -> str:
+    """The note in a bundle that says what it holds and what it lacks."""
+    job = f" --job {subject.diagnosis.job}" if subject.diagnosis.other_jobs else ""
+    parts = [
+        _MARKER,
+        "## What this bundle holds",
+        f"The report, as `report.html` and `report.md`, and {wording.counted(files, 'file')} of evidence."
+        f" {_code(f'postmortem report BUNDLE.zip{job}')} reads the evidence again. {subject.privacy}",
+        "Where lines of a log were left out, empty ones stand for them, so that line numbers hold." if left_out else "",
+        _section("Left out", [f"- {_code(line)}" for line in left_out], room=_LIMIT),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
 def _text(text: str, most: int = 500) -> str:
     words = wording.clip(text.strip(), most).split(" ")
-    return " ".join(_code(word) if _LIVE_WORD.search(word) else _escaped(word, n == 0) for n, word in enumerate(words))
+    return _BLOCK_START.sub(r"\1\\\2", " ".join(map(_word, words)))
 
 
-def _escaped(word: str, is_first: bool) -> str:
-    word = _MARKUP.sub(r"\\\g<0>", word) if is_first else _MARKUP.sub(r"\\\g<0>", f" {word}")[1:]
-    return word.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+def _word(word: str) -> str:
+    if _LIVE_WORD.search(word):
+        stem = word.rstrip(".,;:)")
+        return _code(stem) + word[len(stem) :]
+    return html.escape(_MARKUP.sub(r"\\\g<0>", word), quote=False)
 
 
 def _fence(text: str, least: int) -> str:
@@ -189,7 +205,7 @@ def _environment(diagnosis: Diagnosis) -> str:
     def value(fact: excerpts.Fact) -> str:
         if len(fact.variants) == 1:
             return _code(fact.variants[0].value, 160)
-        shown = [f"{_code(one.value, 80)} on {_text(wording.listed(one.hosts, 2), 120)}" for one in fact.variants[:3]]
+        shown = [f"{_code(one.value, 80)} on {_text(wording.listed(one.hosts, 3), 120)}" for one in fact.variants[:3]]
         return "; ".join(shown) + f"; and {len(fact.variants) - 3:,} more" * (len(fact.variants) > 3)
 
     facts = excerpts.environment_facts(diagnosis)

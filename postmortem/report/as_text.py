@@ -110,12 +110,13 @@ def _cohorts(subject: Subject) -> Iterator[Line]:
 
 
 def _timeline(diagnosis: Diagnosis) -> Iterator[Line]:
-    for moment in timeline_around_first(diagnosis, _MOST):
+    moments = timeline_around_first(diagnosis, _MOST)
+    for moment in moments:
         text = f"{moment.who}: " * bool(moment.who) + wording.clip(moment.text, 200)
         text += f" (x{moment.repeats:,})" * (moment.repeats > 1)
         lead = f"  {'>' if moment.role == 'first' else ' '} " + f"{moment.time}  " * bool(moment.time)
         yield Line(text, lead, "bold red" if moment.role == "first" else "")
-    yield from _rest(diagnosis.timeline)
+    yield from _rest(diagnosis.timeline, len(moments))
 
 
 def _evidence(diagnosis: Diagnosis) -> Iterator[Line]:

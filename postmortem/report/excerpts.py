@@ -7,6 +7,8 @@ from postmortem.model.common import Gap
 from postmortem.model.diagnosis import Diagnosis, Moment, Position, ProgressView
 from postmortem.report import wording
 
+_SHORT_TIMELINE = 10
+
 
 class CodeLine(NamedTuple):
     number: int
@@ -42,10 +44,10 @@ def code_around(diagnosis: Diagnosis, reach: int) -> list[CodeLine]:
     ]
 
 
-def timeline_around_first(diagnosis: Diagnosis, most: int) -> tuple[Moment, ...]:
+def timeline_around_first(diagnosis: Diagnosis, most: int, before: int = 2) -> tuple[Moment, ...]:
     """At most `most` moments in a row, the first failure among them."""
     first = next((index for index, moment in enumerate(diagnosis.timeline) if moment.role == "first"), 0)
-    start = max(0, min(first - most // 4, len(diagnosis.timeline) - most))
+    start = max(0, first - before) if len(diagnosis.timeline) > min(most, _SHORT_TIMELINE) else 0
     return diagnosis.timeline[start : start + most]
 
 

@@ -13,6 +13,8 @@ _MOST_LABELLED = 128
 _MOST_CALLED_OUT = 6
 _MOST_CELLS_A_HOST = 16
 _MOST_RINGS = 24
+_MARKS_A_PATH = 32
+"""A browser takes minutes to fill one path of thousands of curves."""
 _WIDTH = 1120
 _MARGIN = 24
 
@@ -71,7 +73,7 @@ class Field:
     width: int
     height: int
     scale: float
-    paths: dict[str, str]
+    paths: list[tuple[str, str]]
     rings: list[Ring]
     per_block: int
     margin: int = _MARGIN
@@ -159,7 +161,11 @@ def _field(subject: Subject, hosts: list[Host]) -> Field:
             if family in BLAME_ORDER:
                 blamed.append((rank, _MARGIN + (x + _CELL / 2) * scale, _MARGIN + (y + _CELL / 2) * scale))
     height = round((math.ceil(len(blocks) / across) * block_height - gap) * scale) + 2 * _MARGIN
-    paths = {family: "".join(marks[family]) for family in SHAPES if family in marks}
+    paths = [
+        (family, "".join(marks[family][start : start + _MARKS_A_PATH]))
+        for family in SHAPES
+        for start in range(0, len(marks[family]), _MARKS_A_PATH)
+    ]
     return Field(_WIDTH, height, round(scale, 4), paths, _rings(subject, blamed), per_block)
 
 

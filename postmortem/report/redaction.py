@@ -1,5 +1,6 @@
 """Takes out of text what must not be posted, and remembers what kinds of thing it took."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from postmortem.report.hosts import HostAliases
@@ -8,6 +9,7 @@ from postmortem.report.secrets import NAMED_VALUES, USER_NAMES, Span, find_secre
 
 MARK = "[redacted]"
 _USER = "USER"
+_NAME_END = re.compile(r"-\d{8}T\d{6}Z-[0-9a-f]{4}$|(?:[._-]rank[_-]?\d{1,7})?(?:\.(?:log|txt|out|err|json|gz))?$")
 
 
 class Redactor:
@@ -20,12 +22,15 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Keeps every line break, so that line numbers hold."""
-        pieces, done = [], 0
-        for span in self._spans(text):
-            pieces += [text[done : span.start], _USER if span.kind == USER_NAMES else MARK]
-            done = span.end
-        text = "".join(pieces) + text[done:]
-        return self._aliases.replace(text) if self._aliases else text
+        return self._replaced(text, find_secrets(text))
+
+    def file_name(self, name: str) -> str:
+        """Keeps the folders apart, and what a name's end says of its rank and its capture."""
+        spans = [span for span in find_secrets(name) if span.kind == USER_NAMES]
+        for part in re.finditer(r"[^/]+", name):
+            stem = _NAME_END.sub("", part[0])
+            spans += (Span(part.start() + start, part.start() + end, kind) for start, end, kind in find_secrets(stem))
+        return self._replaced(name, spans)
 
     def value(self, name: str, value: str) -> str:
         """For a value whose name stands apart from it, as in a table."""
@@ -34,10 +39,18 @@ class Redactor:
             return MARK
         return self.text(value)
 
-    def _spans(self, text: str) -> Iterator[Span]:
+    def _replaced(self, text: str, spans: Iterable[Span]) -> str:
+        pieces, done = [], 0
+        for span in self._joined(text, spans):
+            pieces += [text[done : span.start], _USER if span.kind == USER_NAMES else MARK]
+            done = span.end
+        text = "".join(pieces) + text[done:]
+        return self._aliases.replace(text) if self._aliases else text
+
+    def _joined(self, text: str, spans: Iterable[Span]) -> Iterator[Span]:
         """In order, with those that overlap joined."""
         current = None
-        for span in sorted(find_secrets(text)) if self.secrets else ():
+        for span in sorted(spans) if self.secrets else ():
             if text[span.start : span.end] == MARK:
                 continue
             self.removed.add(span.kind)

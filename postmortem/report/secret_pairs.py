@@ -62,7 +62,7 @@ _VALUE = re.compile(
 )
 _WINDOW = 400
 _NO_SECRET = re.compile(
-    r"(?i:none|null|nil|true|false|str|required|\[?redacted\]?|<\w+>?)|[\W_]{0,3}|\*+|\$\{?[A-Z_]+\}?|\{[\w.]*\}"
+    r"(?i:none|null|nil|true|false|str|required|\[?redacted\]?|<hidden>\S*|<\w+>?)|[\W_]{0,3}|\*+|\$\{?[A-Z_]+\}?|\{[\w.]*\}"
 )
 _CODE = re.compile(r"(?:[a-z_][\w]*\.)*[a-z_]+[(\[]|(?:self|args|cfg|config|settings|os)\.[\w.]+$|0x[0-9a-f]{1,16}$")
 _RANDOM = re.compile(r"(?=[^\d]*\d)(?=[^A-Za-z]*[A-Za-z])[\w+/=%-]{20,}")

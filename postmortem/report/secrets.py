@@ -62,15 +62,21 @@ _RULES = (
     _Rule(NAMED_VALUES, ("sshpass", "docker login"), r"(?:sshpass|docker login[^\n]{0,100}?) -p ?[\"']?([^\s\"']+)"),
     _Rule(NAMED_VALUES, ("login ",), r"\blogin \S{1,100}\s{1,10}password (\S+)"),  # .netrc
     _Rule(
+        NAMED_VALUES,
+        ("value: ",),  # a pod's variables, in YAML
+        r"name: [\"']?\w{0,60}(?:TOKEN|SECRET|PASSWORD|_KEY)[\"']?\s{1,40}value: [\"']?([^\s\"']+)",
+    ),
+    _Rule(
         USER_NAMES,
         ("home", "users"),
-        r"(?:^|[/\\])(?:home\d{0,2}|homes|[Uu]sers)(?:\\{0,2}/|\\{1,2})(?:(?:users|\d{1,8}|[a-z])/(?=\w{2,40}/))?"
-        r"(?!USER\b)(\w(?:[\w.@-]{0,62}\w)?)",
+        r"(?:^|[/\\])(?:home\d{0,2}|homes|[Uu]sers)(?:\\{0,2}/|\\{1,2})"
+        r"(?!USER\b)((?:(?:users|\d{1,8}|[a-z])/(?=[\w.-]{2,40}/))?\w(?:[\w.@-]{0,62}\w)?)",
     ),
 )
 _ANY_HINT = re.compile("|".join(re.escape(hint) for rule in _RULES for hint in rule.hints))
 _SHORT = 200
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----")
+_PRIVATE_KEY_END = re.compile(r"-----END [A-Z ]{0,30}PRIVATE KEY")
 _LONGEST_KEY = 16_000
 _KEY_LINE = re.compile(r"(?<![A-Za-z0-9+/=\\])[A-Za-z0-9+/=]{16,}|(?<=\\n)[A-Za-z0-9+/=]+|[A-Za-z0-9+/]{1,15}=+")
 
@@ -89,6 +95,9 @@ def find_secrets(text: str) -> Iterator[Span]:
 
 def _private_keys(text: str) -> Iterator[Span]:
     """The lines of each key, one by one, because a launcher may have put its prefix before each."""
+    footer = _PRIVATE_KEY_END.search(text, 0, _LONGEST_KEY)
+    if footer and not _PRIVATE_KEY.search(text, 0, footer.start()):  # The text starts within a key.
+        yield from (Span(*line.span(), TOKENS) for line in _KEY_LINE.finditer(text, 0, footer.start()))
     end = 0
     while header := _PRIVATE_KEY.search(text, end):
         end = text.find("-----END", header.end(), header.end() + _LONGEST_KEY)
