@@ -79,13 +79,14 @@ def _groups(dump: dict[str, Any]) -> tuple[GroupProgress, ...]:
     only_active = not any(track.finished for track in tracks.values()) and _has_finished(statuses)
     # Where every status has found its group, or the ring is whole, a group without either has recorded nothing.
     complete = set(ids.values()) >= statuses.keys() if statuses else bool(entries) and not entries[0].get("record_id")
+    numbered = _statuses_are_numbered(tracks, statuses)
     groups = []
     for name in {**configs, **tracks}:
         config, status = configs.get(name, _Config("", None)), statuses.get(ids.get(name, -1))
         if name in tracks:
             groups.append(_recorded_group(tracks[name], config, status if only_active else None))
         else:
-            groups.append(_quiet_group(name, config, status, complete))
+            groups.append(_quiet_group(name, config, status, complete, numbered))
     return tuple(groups)
 
 
@@ -107,6 +108,13 @@ def _status(status: dict[str, Any]) -> _Status:
 
 def _has_finished(statuses: dict[int, _Status]) -> bool:
     return any(status.completed > 0 for status in statuses.values())
+
+
+def _statuses_are_numbered(tracks: dict[str, Track], statuses: dict[int, _Status]) -> bool:
+    """Whether a status holds an operation's number. The newest torch puts its own count there, from 0."""
+    both = [(track.kept[0].seq, statuses[track.pg_id]) for track in tracks.values() if track.pg_id in statuses]
+    agreeing = sum(status.enqueued == seq for seq, status in both)
+    return 2 * agreeing >= len(both) and all(status.enqueued for status in statuses.values())
 
 
 def _ids_by_name(tracks: dict[str, Track], configs: dict[str, _Config], statuses: dict[int, _Status]) -> dict[str, int]:
@@ -156,13 +164,13 @@ def _settle_batches(recent: list[Collective], batched: bool, status: _Status) ->
     return finished[-4:] + [operation for operation in recent if not (operation.p2p and operation.seq <= last)]
 
 
-def _quiet_group(name: str, config: _Config, status: _Status | None, complete: bool) -> GroupProgress:
+def _quiet_group(name: str, config: _Config, status: _Status | None, complete: bool, numbered: bool) -> GroupProgress:
     """One with no entry in the dump."""
     if status is None or status.enqueued < 0:
         entered, waiting = (0, False) if complete and status is None else (None, None)
         return GroupProgress(name, config.description, "", config.members, entered, waiting)
-    waiting = status.enqueued != status.completed
-    return GroupProgress(name, config.description, "", config.members, status.enqueued, waiting, counts_p2p=True)
+    entered, waiting = status.enqueued if numbered else None, status.enqueued != status.completed
+    return GroupProgress(name, config.description, "", config.members, entered, waiting, counts_p2p=numbered)
 
 
 DOCUMENT = DocumentFormat("Flight Recorder dump", _recognises, _parse, max_bytes=128 << 20)

@@ -68,7 +68,10 @@ class Counters:
     who: Who
     source: Source
     metrics: Mapping[str, int]
-    """torch_xla's, under its own names: a counter's value, a metric's count of samples."""
+    """torch_xla's, under its own names: a counter's value, a metric's count of samples.
+
+    JAX's: `Launches`, `Programs`, and the launches of each `Program FINGERPRINT`, which compare across processes.
+    """
     variables: Mapping[str, int]
     """The whole numbers among `__main__`'s globals, where a script's loop has no function around it."""
     shapes: Mapping[int, Mapping[str, tuple[int, ...]]] = field(default_factory=dict)

@@ -11,7 +11,7 @@ from postmortem.probe.memory.backends import backends_of
 from postmortem.probe.memory.environment import live_environment
 from postmortem.probe.memory.frames import thread_stacks
 from postmortem.probe.memory.interpreter import Interpreter, find_interpreter
-from postmortem.probe.memory.metrics import xla_metrics
+from postmortem.probe.memory.metrics import jax_launches, xla_metrics
 from postmortem.probe.memory.space import Space, Unreadable
 from postmortem.schema.memory import VERSION, Group, Reading, StoredGap
 
@@ -70,7 +70,8 @@ class Reader:
         reading["metrics"] = self._metrics(python)
 
     def _metrics(self, python: Interpreter) -> dict[str, int]:
-        return self._attempt("torch_xla's metrics", lambda: xla_metrics(python), {})
+        metrics = self._attempt("torch_xla's metrics", lambda: xla_metrics(python), {})
+        return {**metrics, **self._attempt("JAX's count of launches", lambda: jax_launches(python), {})}
 
     def _add_groups(self, reading: Reading, python: Interpreter) -> None:
         phase = self._attempt("torch.distributed's state", lambda: identity.distributed_phase(python), None)

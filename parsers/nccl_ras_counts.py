@@ -1,0 +1,97 @@
+"""What NCCL RAS says of communicators, in either of its formats, as each process's progress.
+
+RAS numbers ranks within a communicator. Those of one that spans the whole job are taken as the global ranks.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from postmortem.model.common import Gap, Source, Who
+from postmortem.model.findings import Finding
+from postmortem.model.progress import Collective, GroupProgress, Progress
+from postmortem.parsers.collectives import member_list
+from postmortem.schema.layout import locate
+
+Place = tuple[str, int]
+"""A node's address and a pid."""
+
+ORIGIN = "NCCL RAS"
+_OPERATIONS = {
+    "Broadcast": "broadcast",
+    "Reduce": "reduce",
+    "AllGather": "all_gather",
+    "ReduceScatter": "reduce_scatter",
+    "AllReduce": "all_reduce",
+}
+_MOST_NAMED = 8
+
+
+@dataclass(slots=True)
+class Communicator:
+    name: str
+    source: Source
+    size: int = 0
+    counts: dict[int, dict[str, int]] = field(default_factory=dict)
+    """By rank, then by kind: how many collectives it has launched."""
+    places: dict[int, Place] = field(default_factory=dict)
+    missing: set[int] = field(default_factory=set)
+
+
+def findings(communicators: list[Communicator], job_size: int | None) -> Iterator[Finding]:
+    """`job_size` counts the job's GPUs."""
+    spanning = [communicator for communicator in communicators if communicator.size == job_size]
+    ranks = _global_ranks(spanning)
+    groups: dict[Who, tuple[Source, list[GroupProgress]]] = {}
+    for communicator in communicators:
+        whole = ranks is not None and communicator.size == job_size
+        who_of = {rank: _who(communicator, rank, whole, ranks or {}) for rank in range(communicator.size)}
+        numbers = [who.rank for who in who_of.values()]
+        members = None if None in numbers else member_list(numbers)
+        for rank, group in _groups(communicator, members):
+            if who_of.get(rank, Who()) != Who():
+                groups.setdefault(who_of[rank], (communicator.source, []))[1].append(group)
+    for who, (source, own) in groups.items():
+        yield Progress(who, source, ORIGIN, tuple(own))
+
+
+def _global_ranks(spanning: list[Communicator]) -> dict[Place, int] | None:
+    """None where those that span the job disagree, or where a process has several GPUs."""
+    ranks: dict[Place, int] = {}
+    for communicator in spanning:
+        if any(ranks.setdefault(place, rank) != rank for rank, place in communicator.places.items()):
+            return None
+    return ranks if len(set(ranks.values())) == len(ranks) else None
+
+
+def _who(communicator: Communicator, rank: int, whole: bool, ranks: dict[Place, int]) -> Who:
+    place = communicator.places.get(rank)
+    number = rank if whole else ranks.get(place) if place else None
+    # A capture names hosts and pids in its own way, so there only the rank can tie the two.
+    if place is None or locate(communicator.source.file):
+        return Who(rank=number)
+    return Who(*place, rank=number)
+
+
+def _groups(communicator: Communicator, members: tuple[int, ...] | None) -> Iterator[tuple[int, GroupProgress]]:
+    """RAS counts only launches. A rank that has launched what another has not must be waiting; the rest may be."""
+    every = communicator.counts.values()
+    common = {kind: min(counts.get(kind, 0) for counts in every) for kind in {kind for each in every for kind in each}}
+    for rank, counts in communicator.counts.items():
+        ahead = [kind for kind, count in counts.items() if count > common[kind]]
+        op = _OPERATIONS.get(ahead[0], "collective") if len(ahead) == 1 else "collective"
+        recent = (Collective(sum(common.values()) + 1, op, done=False),) if ahead else ()
+        entered, waiting = sum(counts.values()), True if ahead else None
+        yield (
+            rank,
+            GroupProgress(communicator.name, "NCCL communicator", "nccl", members, entered, waiting, False, recent),
+        )
+
+
+def silent_processes(places: list[Place], dead: bool, source: Source) -> Iterator[Gap]:
+    if places:
+        named = ", ".join(f"{pid} on {node}" for node, pid in places[:_MOST_NAMED])
+        more = f" and {len(places) - _MOST_NAMED} more" if len(places) > _MOST_NAMED else ""
+        why = "NCCL RAS considers it dead" if dead else "it did not answer NCCL RAS"
+        yield Gap(
+            f"Process {named}{more}", f"{why} ({source})", "Run `postmortem collect` on that node, or read its log."
+        )
