@@ -1,20 +1,19 @@
 """What one thread is doing at one moment, from its Python frames, native frames and system call."""
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
 from postmortem.analysis.frames import is_user, last_name, library_path, user_indexes
 from postmortem.analysis.looks import Look
+from postmortem.analysis.source import Code, enclosing, source_line
 from postmortem.analysis.tables import native_frames, python_frames
 from postmortem.analysis.tables.libraries import COORDINATORS
 from postmortem.model.diagnosis import State
 from postmortem.model.stacks import Frame, Stack
 from postmortem.model.system import Task
 
-Code = Mapping[str, Mapping[int, str]]
 SOME_COLLECTIVE = "a collective"
 
 
@@ -91,6 +90,8 @@ def waits_for_gil(look: Look) -> bool:
 def _read_task(task: Task | None) -> Activity | None:
     if task is None or task.state == "R":
         return None
+    if task.sleeping:
+        return Activity("sleeping", "sleeping")
     if task.syscall in native_frames.SYSTEM_CALLS:
         state, detail = native_frames.SYSTEM_CALLS[task.syscall]
         return Activity(state, detail.format(task.target or "a file"))
@@ -108,6 +109,10 @@ def activity_of(look: Look, code: Code, lazy_device: bool) -> Activity:
     python = _read_python(look.frames)
     native = read_native(look.native_frames)
     doing = _innermost_act(look, python, native) or _bare_line(look, code, lazy_device)
+    if doing.state == "waiting-for-lock" and not look.frames and _is_python_lock(look.native_frames):
+        doing = Activity("waiting", "waiting for a lock, an event or a thread", plain=False)
+    if doing.state == "sleeping" and _polls_for_collective(look, code):
+        doing = Activity("in-collective", SOME_COLLECTIVE, plain=False)
     context = python.context or _exit_context(look)
     if context is None or (context.state == "waiting-for-data" and doing.state == "in-collective"):
         return doing
@@ -118,6 +123,19 @@ def activity_of(look: Look, code: Code, lazy_device: bool) -> Activity:
     ):
         return context._replace(detail=f"{doing.detail} for its next batch")
     return context._replace(plain=False) if context.state == "exiting" and doing.state in _SHARED else context
+
+
+def _is_python_lock(stack: Stack) -> bool:
+    """Python builds its events, queues and joins on the same lock, so that only Python frames tell them apart."""
+    return any(frame.function.startswith(("PyThread_", "_PyMutex")) for frame in native_call(stack))
+
+
+def _polls_for_collective(look: Look, code: Code) -> bool:
+    """Whether a sleep is that of a handle's `wait()`, or of a loop that asks a handle whether it is done."""
+    if not look.frames:
+        return False
+    lines = [source_line(look.frames[0], code), *(header.text for header in enclosing(look.frames[0], code)[-1:])]
+    return any(map(python_frames.HANDLE_WAIT.search, lines))
 
 
 def _innermost_act(look: Look, python: _Reading, native: Activity | None) -> Activity | None:
@@ -152,7 +170,7 @@ def _bare_line(look: Look, code: Code, lazy_device: bool) -> Activity:
         return UNKNOWN
     has_gil = bool(look.python and look.python.owns_gil)
     top = look.frames[0] if look.frames else None
-    line = code.get(top.file or "", {}).get(top.line or 0, "") if top else ""
+    line = source_line(top, code) if top else ""
     if not (has_gil and is_on_cpu(look)):
         for pattern, state, detail in python_frames.SOURCE_LINES:
             if pattern.search(line) and not (look.native and state == "waiting-for-device"):
@@ -167,7 +185,11 @@ def _bare_line(look: Look, code: Code, lazy_device: bool) -> Activity:
         return Activity("waiting-for-io", f"waiting for input on {look.task.target or 'a pipe or a socket'}")
     # Nothing of torch's blocks on a bare line but a handle's wait(), which the source or gdb would have shown.
     idle_in_own_code = bool(top and look.python and look.python.active is False and not lazy_device and not in_driver)
-    return Activity("waiting", "blocked", plain=idle_in_own_code and ".wait(" not in line and not _in_coordinator(top))
+    return Activity(
+        "waiting",
+        "blocked",
+        plain=idle_in_own_code and not python_frames.HANDLE_WAIT.search(line) and not _in_coordinator(top),
+    )
 
 
 def _in_coordinator(frame: Frame | None) -> bool:

@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from postmortem.analysis.activity import Activity, Code, activity_of, is_on_cpu, native_call, read_native, waits_for_gil
+from postmortem.analysis.activity import Activity, activity_of, is_on_cpu, native_call, read_native, waits_for_gil
 from postmortem.analysis.frames import last_name, location_of, user_frames, user_indexes
 from postmortem.analysis.looks import Look, look_at_main, other_user_threads, python_looks
+from postmortem.analysis.source import Code
 from postmortem.analysis.wording import at, quote_stack
 from postmortem.model.diagnosis import Claim
 from postmortem.model.job import Process

@@ -23,8 +23,13 @@ def alike(subjects: Sequence[Subject]) -> list[list[Subject]]:
 
 def doing(subject: Subject) -> str:
     """`sleeping, in publish(), train.py:88`."""
-    location = subject.own_location
+    location = None if subject.blocker and subject.blocker.location == subject.own_location else subject.own_location
     return subject.activity.phrase + (f", {at(location)}" if location else "")
+
+
+def are_doing(scene: Scene, subjects: Sequence[Subject]) -> str:
+    """`cores 0-4 are sleeping, in publish(), train.py:88`, going by the first."""
+    return f"{scene.names(subjects)} {verb(len(subjects), 'is', 'are')} {doing(subjects[0])}"
 
 
 def whereabouts(scene: Scene, subjects: Sequence[Subject]) -> list[Claim]:
@@ -32,7 +37,7 @@ def whereabouts(scene: Scene, subjects: Sequence[Subject]) -> list[Claim]:
     claims = []
     for kind in alike(subjects)[:_MOST_KINDS]:
         first = kind[0]
-        text = f"{sentence(scene.names(kind))} {verb(len(kind), 'is', 'are')} {doing(first)}."
+        text = f"{sentence(are_doing(scene, kind))}."
         if first.raised:
             claims.append(Claim(text, first.raised[2], (first.raised[0], *quote_stack(first.raised[1]))))
         else:

@@ -10,6 +10,9 @@ _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(?:[^/]+\.egg/)?(.*)", re.DO
 _STANDARD = re.compile(r".*/[Ll]ib(?:64)?/python[\d.]+t?/(.*)", re.DOTALL)
 _FROZEN = re.compile(r"<frozen ([\w.]+)>")
 _CHECKOUT = re.compile("|".join(rf"(?<![^/]){name}/(?:{inside})(?:/|$)" for name, inside in CHECKOUT_LAYOUTS.items()))
+_PLUMBING = re.compile(
+    r"libc[.-]|pthread|sysdeps|nptl|futex|sem_wait|stdc\+\+|^(std|absl|nsync)::|^Absl|^syscall|sleep|^_?Py|^__"
+)
 _ENTRY_SCRIPT = re.compile(r"/bin/(?:torchrun|accelerate|deepspeed)$")
 
 
@@ -60,5 +63,5 @@ def location_of(stack: Stack) -> Frame | None:
 
 def _says_something(frame: Frame) -> bool:
     if frame.native:
-        return frame.function != "??" and not re.search(r"libc[.-]|pthread|sysdeps|nptl|stdc\+\+", frame.file or "")
+        return frame.function != "??" and not _PLUMBING.search(f"{frame.function} {frame.file}")
     return (library_path(frame.file) or "").partition("/")[0] not in STANDARD_LIBRARY

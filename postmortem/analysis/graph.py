@@ -56,8 +56,26 @@ class _Pending(NamedTuple):
     seq: int | None
 
 
+@dataclass(slots=True)
+class _Tally:
+    """Where the members of a group stand towards one of its collectives."""
+
+    absent: dict[Subject, bool] = field(default_factory=dict)
+    """Those not known to have entered it, and for each whether a number shows that it has not."""
+    queued: list[Subject] = field(default_factory=list)
+    """Those that entered it behind an older unfinished operation. On a GPU it cannot start until that ends."""
+    inside: int = 0
+    finished: int = 0
+
+    @property
+    def mostly_finished(self) -> bool:
+        return self.finished >= max(1, self.inside) and not any(self.absent.values())
+
+
 class Waits:
-    """Edges from a meeting have `proven` set where a number shows that the member has not arrived."""
+    """An edge from a meeting is `proven` where a number shows that the member has not entered it, and `queued` where
+    the member has entered it behind an older operation. One that is neither says only that we cannot tell.
+    """
 
     def __init__(self, subjects: list[Subject]) -> None:
         self.graph: nx.DiGraph[Subject | Meeting] = nx.DiGraph()
@@ -67,11 +85,11 @@ class Waits:
         """Ranks that are stuck in a collective which most of its members have finished."""
         self._subjects = subjects
         self._meetings: dict[tuple[str, int | None], Meeting] = {}
-        self._finished: dict[Meeting, int] = {}
-        self._queued: dict[Meeting, list[Subject]] = {}
+        self._tallies: dict[Meeting, _Tally] = {}
+        self._furthest = _furthest(subjects)
         self._pending = {subject: list(self._pending_of(subject)) for subject in subjects if subject.groups}
         for subject, pending in self._pending.items():
-            if pending and not subject.activity.plain:
+            if pending and not (subject.activity.plain and self._is_held_elsewhere(subject)):
                 self._link_by_numbers(subject, pending)
         self._link_by_stacks()
 
@@ -91,6 +109,12 @@ class Waits:
         reached = {node for layer in nx.bfs_layers(self.graph.reverse(copy=False), list(start)) for node in layer}
         return [subject for subject in self._subjects if subject in reached and subject not in start]
 
+    def _is_held_elsewhere(self, subject: Subject) -> bool:
+        """For a rank that is plainly not in the collective which it has started: whether that is what matters."""
+        if subject.activity.state in ("stopped", "failed", "gone") or (subject.blocker and subject.blocker.is_gil):
+            return True
+        return any((view.entered or 0) < self._furthest[name] for name, view in subject.groups.items())
+
     def _pending_of(self, subject: Subject) -> Iterator[_Pending]:
         """Oldest first."""
         entries = [(e, name) for name, group in subject.groups.items() for e in group.recent if not e.done]
@@ -103,30 +127,25 @@ class Waits:
                 yield _Pending(self.groups[name], None, group.entered)
 
     def _link_by_numbers(self, subject: Subject, pending: list[_Pending]) -> None:
-        first_in_group: dict[Group, Meeting] = {}
-        for wait in pending:
-            if wait.seq is not None and wait.group not in first_in_group:
-                first_in_group[wait.group] = self._meeting(subject, wait)
-        for meeting in first_in_group.values():
-            if meeting.group and not self.graph.succ[meeting] and 2 * self._finished[meeting] >= meeting.group.size > 1:
-                self.overtaken[subject] = meeting
-                return
-        lacking = [
-            m for wait in pending if wait.seq is not None and self._lacks_member(m := self._meeting(subject, wait))
-        ]
-        head = pending[0]
-        if head.entry and head.entry.p2p and self._link_to_peer(subject, head.group, head.entry):
+        """Point a rank to its oldest unfinished operation, and to the first that a member has not entered."""
+        meetings = [self._meeting(subject, wait) for wait in pending if wait.seq is not None]
+        if overtaken := next((meeting for meeting in meetings if self._tallies[meeting].mostly_finished), None):
+            self.overtaken[subject] = overtaken
             return
-        if lacking:
-            self.graph.add_edge(subject, lacking[0])
-        elif head.seq is not None:
-            meeting = self._meeting(subject, head)
-            self.graph.add_edge(subject, meeting)
-            # All have entered it; but on a GPU it cannot start while an older one of theirs is unfinished.
-            self.graph.add_edges_from(((meeting, m) for m in self._queued.pop(meeting, ())), proven=False)
+        head = pending[0]
+        if head.entry and head.entry.p2p:
+            self._link_to_peer(subject, head.group, head.entry)
+        elif head.seq is not None and (head.group.listed or head.group.size == len(self._subjects)):
+            self._join(subject, meetings[0])
+        if lacking := next((meeting for meeting in meetings if self._tallies[meeting].absent), None):
+            self._join(subject, lacking)
 
-    def _lacks_member(self, meeting: Meeting) -> bool:
-        return meeting in self._queued and not self._queued[meeting] and bool(self.graph.succ[meeting])
+    def _join(self, subject: Subject, meeting: Meeting) -> None:
+        if meeting not in self.graph:
+            tally = self._tallies[meeting]
+            self.graph.add_edges_from((meeting, member, {"proven": proven}) for member, proven in tally.absent.items())
+            self.graph.add_edges_from(((meeting, member) for member in tally.queued), proven=False, queued=True)
+        self.graph.add_edge(subject, meeting)
 
     def _meeting(self, subject: Subject, wait: _Pending) -> Meeting:
         key = wait.group.name, wait.seq
@@ -134,30 +153,36 @@ class Waits:
             named = subject.activity.detail if subject.activity.state == "in-collective" else SOME_COLLECTIVE
             op = wait.entry.op if wait.entry else "collective" if named == SOME_COLLECTIVE else named
             self._meetings[key] = meeting = Meeting(op, wait.group, wait.seq)
-            self._add_members(meeting, wait.group, wait.seq or 0)
+            self._tallies[meeting] = self._tally(wait.group, wait.seq or 0)
         return self._meetings[key]
 
-    def _add_members(self, meeting: Meeting, group: Group, seq: int) -> None:
-        self.graph.add_node(meeting)
-        finished, queued = 0, []
+    def _tally(self, group: Group, seq: int) -> _Tally:
+        tally = _Tally()
         for member in group.members:
             view = member.groups.get(group.name)
-            entered = _entered(member, view)
-            if entered is None:
+            if view is None or view.entered is None:
                 if not (view and view.waiting):
-                    self.graph.add_edge(meeting, member, proven=False)
-            elif entered < seq:
-                self.graph.add_edge(meeting, member, proven=True)
-            elif view and _has_finished(view, seq):
-                finished += 1
-            elif (waits := self._pending[member]) and (waits[0].group, waits[0].seq) != (group, seq) and waits[0].entry:
-                queued.append(member)
-        self._finished[meeting] = finished
-        self._queued[meeting] = [] if self.graph.succ[meeting] else queued
+                    tally.absent[member] = False
+            elif view.counts_p2p:
+                # A count that may include sends and receives still shows a member that is idle in this group.
+                if view.waiting is False and view.entered == seq:
+                    tally.finished += 1
+                elif not view.waiting or view.entered < seq:
+                    tally.absent[member] = view.waiting is False and view.entered < seq
+            elif view.entered < seq:
+                tally.absent[member] = True
+            elif _has_finished(view, seq):
+                tally.finished += 1
+            else:
+                tally.inside += 1
+                head = next(iter(self._pending[member]), None)
+                if head and head.entry and (head.group, head.seq) != (group, seq):
+                    tally.queued.append(member)
+        return tally
 
-    def _link_to_peer(self, subject: Subject, group: Group, entry: Collective) -> bool:
+    def _link_to_peer(self, subject: Subject, group: Group, entry: Collective) -> None:
         if entry.peer is None or not group.listed or not 0 <= entry.peer < len(group.members):
-            return False
+            return
         peer = group.members[entry.peer]
         view = peer.groups.get(group.name)
         answers = [
@@ -169,8 +194,7 @@ class Waits:
         meeting = Meeting(f"{entry.op} {'to' if 'send' in entry.op else 'from'} {peer.rank.number}", group)
         self.graph.add_edge(subject, meeting)
         if not (head and head.entry in answers):
-            self.graph.add_edge(meeting, peer, proven=view is not None and not answers)
-        return True
+            self.graph.add_edge(meeting, peer, proven=view is not None and not answers, queued=bool(answers))
 
     def _link_by_stacks(self) -> None:
         """Ranks that only a stack shows to wait: they wait for every rank that does not."""
@@ -200,6 +224,14 @@ def _meeting_on_stack(subject: Subject) -> Meeting:
     return Meeting(op)
 
 
+def _furthest(subjects: list[Subject]) -> dict[str, int]:
+    furthest: dict[str, int] = {}
+    for subject in subjects:
+        for name, view in subject.groups.items():
+            furthest[name] = max(furthest.get(name, 0), view.entered or 0)
+    return furthest
+
+
 def _counted(subject: Subject) -> bool:
     """Whether its numbers would show a wait in a collective."""
     return any(group.entered and group.waiting is not None for group in subject.groups.values())
@@ -207,10 +239,6 @@ def _counted(subject: Subject) -> bool:
 
 def _is_member(group: Group, index: int | None, subject: Subject) -> bool:
     return index is not None and 0 <= index < len(group.members) and group.members[index] is subject
-
-
-def _entered(member: Subject, view: GroupProgress | None) -> int | None:
-    return None if view is None or view.counts_p2p else view.entered
 
 
 def _has_finished(view: GroupProgress, seq: int) -> bool:

@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from postmortem.analysis.activity import Code
 from postmortem.analysis.frames import user_frames, user_indexes
 from postmortem.analysis.looks import Look
 from postmortem.analysis.position import turns
+from postmortem.analysis.source import Code
 from postmortem.model.job import Sample
 
 # Movement counts as current unless the stillness since has lasted this long, and for most of the time that we looked.

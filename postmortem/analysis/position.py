@@ -2,48 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
-from postmortem.analysis.activity import Code
 from postmortem.analysis.frames import user_indexes
 from postmortem.analysis.looks import Look
+from postmortem.analysis.source import Code, Header, enclosing
 from postmortem.analysis.tables.python_frames import LOOP_VARIABLES, RANK_CONDITION
 from postmortem.model.stacks import Frame
 
-_FOR = re.compile(r"\s*(?:async )?for (.{1,200}?) in\b")
 _WHOLE = re.compile(r"-?\d{1,18}")
-
-
-class Header(NamedTuple):
-    line: int
-    text: str
-
-    @property
-    def is_loop(self) -> bool:
-        return self.text.startswith(("for ", "while "))
-
-    @property
-    def targets(self) -> list[str]:
-        found = _FOR.match(self.text)
-        return re.findall(r"\w+", found[1]) if found else []
-
-
-def enclosing(frame: Frame, code: Code) -> list[Header]:
-    """The blocks that hold a frame's line, outermost first. A `for` line counts as inside its own loop."""
-    lines = code.get(frame.file or "", {})
-    if frame.line not in lines:
-        return []
-    headers, depth = [], None
-    for number in sorted((number for number in lines if number <= frame.line), reverse=True):
-        text = lines[number].lstrip()
-        indent = len(lines[number]) - len(text)
-        if text and not text.startswith(("#", ")", "]")) and (depth is None or indent < depth):
-            if text.startswith(("def ", "async def ", "class ")):
-                break
-            if depth is not None or Header(number, text).is_loop:
-                headers.append(Header(number, text))
-            depth = indent
-    return headers[::-1]
 
 
 def numbers_in(look: Look, index: int) -> Mapping[str, int]:

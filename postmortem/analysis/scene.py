@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Literal
 
 from postmortem.analysis import motion
-from postmortem.analysis.activity import Code
 from postmortem.analysis.blockers import Blocker, deadlocked_threads, file_wait, loader_worker, thread_lock
-from postmortem.analysis.graph import Waits
+from postmortem.analysis.graph import Meeting, Waits
+from postmortem.analysis.source import Code
 from postmortem.analysis.subjects import Subject, subjects_of, uses
 from postmortem.analysis.wording import names
 from postmortem.model.diagnosis import Cause, Claim, Confidence, Outcome
@@ -54,6 +54,11 @@ class Scene:
     def waiting(self) -> list[Subject]:
         """The ranks that wait for others."""
         return [subject for subject in self.subjects if self.waits.meetings_of(subject)]
+
+    @cached_property
+    def meetings(self) -> list[Meeting]:
+        """Those that some rank waits in."""
+        return list({meeting: None for subject in self.waiting for meeting in self.waits.meetings_of(subject)})
 
     @cached_property
     def samples(self) -> int:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from postmortem.analysis import motion
-from postmortem.analysis.activity import SOME_COLLECTIVE, UNKNOWN, Activity, Code, activity_of, read_native
+from postmortem.analysis.activity import SOME_COLLECTIVE, UNKNOWN, Activity, activity_of, read_native
 from postmortem.analysis.blockers import Blocker, gil_holder
 from postmortem.analysis.frames import last_name, library_path, location_of
 from postmortem.analysis.looks import Look, look_at, look_at_main, other_user_threads
+from postmortem.analysis.source import Code
 from postmortem.model.common import Source
 from postmortem.model.job import Job, Rank, Sample
 from postmortem.model.progress import GroupProgress
@@ -75,10 +76,9 @@ def uses(job: Job, package: str) -> bool:
     ranks = job.ranks[:256]
     threads = [t for rank in ranks for sample in rank.process.samples[-1:] for t in (*sample.python, *sample.native)]
     files = {frame.file or "" for thread in threads for frame in thread.frames}
-    if any(
-        (library_path(file) or file).startswith(f"{package}/") or f"/{package}/" in file and ".so" in file
-        for file in files
-    ):
+    if any((library_path(file) or "").startswith(f"{package}/") for file in files):
+        return True
+    if any(re.search(rf"/{package}(lib)?/.*\.so", file) for file in files):
         return True
     return any(package in rank.process.versions for rank in ranks)
 
@@ -107,9 +107,13 @@ def _working_thread(rank: Rank, sample: Sample, code: Code, lazy_device: bool) -
     if rank.replica is not None:
         return look_at(sample, rank.thread)
     main = look_at_main(rank.process, sample)
-    if len(sample.python) > 1 and activity_of(main, code, lazy_device).state in ("waiting", "exiting", "unknown"):
-        for other in other_user_threads(main):
-            if activity_of(other, code, lazy_device).state in ("in-collective", "waiting-for-device"):
+    if len(sample.python) == 1 or activity_of(main, code, lazy_device).state not in ("waiting", "unknown"):
+        return main
+    others = other_user_threads(main) if sample.python else [Look(sample, None, thread) for thread in sample.native]
+    doing = [(activity_of(other, code, lazy_device).state, other) for other in others]
+    for telling in ("compiling", "in-collective", "waiting-for-device"):
+        for state, other in doing:
+            if state == telling:
                 return other
     return main
 
@@ -154,9 +158,9 @@ def _is_moving(subject: Subject, code: Code) -> bool:
     looks = subject.looks
     if len(looks) < 2:
         return False
-    if any(group.waiting and not group.counts_p2p for group in subject.groups.values()) and not subject.activity.plain:
-        if all(motion.sequence_numbers(look.sample) for look in looks):
-            return motion.is_current(looks, [motion.entered_more(*pair) for pair in pairwise(looks)])
+    pending = any(group.waiting and not group.counts_p2p for group in subject.groups.values())
+    if pending and not subject.activity.plain and all(motion.sequence_numbers(look.sample) for look in looks):
+        return motion.is_current(looks, [motion.entered_more(*pair) for pair in pairwise(looks)])
     own_metrics = subject.rank.replica is None or subject.rank.id.count("/") < 2
     changes = [motion.stepped(before, after, code, own_metrics) for before, after in pairwise(looks)]
     return motion.is_current(looks, changes) or (not any(changes) and motion.works_between_waits(looks))
@@ -178,6 +182,8 @@ def _overriding_fact(subject: Subject) -> Activity | None:
     if states and all(state.state[:1] in ("T", "t") for state in states[-2:]):
         tracer = states[-1].tracer
         return Activity("stopped", f"held by a debugger, pid {tracer}" if tracer else "stopped by a signal (state T)")
+    if states and states[-1].state.startswith("D") and subject.activity is UNKNOWN:
+        return Activity("waiting-for-io", "in an uninterruptible wait (state D)")
     if subject.raised and _CONSEQUENCE.search(subject.raised[0]):
         return Activity("in-collective", "a collective that then failed", plain=False)
     if subject.raised and not subject.raised[0].startswith("SystemExit"):

@@ -17,7 +17,7 @@ from postmortem.analysis.rules.unexplained import (
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.tables.advice import ADVICE
 from postmortem.analysis.tables.libraries import TRAINERS
-from postmortem.analysis.wording import place, plural, sentence
+from postmortem.analysis.wording import place, plural
 from postmortem.model.diagnosis import Verdict
 
 RULES: tuple[Callable[[Scene], Ruling | None], ...] = (
@@ -72,7 +72,6 @@ def _next_steps(scene: Scene, ruling: Ruling) -> tuple[str, ...]:
     who = scene.names(ruling.culprits) or f"some {plural(scene.noun, 2)}"
     words = {
         "who": who,
-        "Who": sentence(who),
         "noun": scene.noun,
         "nouns": plural(scene.noun, 2),
         "place": place(ruling.location) if ruling.location else "its last line",

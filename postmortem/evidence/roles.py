@@ -62,13 +62,25 @@ def _assign(root: Process) -> None:
             _number(process, trust_environment=own_variables)
         if rank_above and process.role != "loader" and not _is_another_rank(process, rank_above):
             process.role = "helper"
-        if not runs_python(process) and not process.children:
+        if (not runs_python(process) and not process.children) or _is_merely_listed(process):
             process.role = "helper"
         if process.role in ("loader", "helper"):
             process.who = process.who._replace(rank=None, local_rank=None)
         shared = _inherited_by_several(process)
         above = process if process.role == "rank" else rank_above
         pending += [(child, above, _rank_variable(child) not in shared) for child in process.children]
+
+
+def _is_merely_listed(process: Process) -> bool:
+    """Whether all that we have is a line of `ps`, with no number and nothing amiss: it may be any program."""
+    if process.role != "rank" or process.who.rank is not None or process.who.local_rank is not None:
+        return False
+    return bool(process.samples) and all(
+        sample.capture is None
+        and not (sample.python or sample.native or sample.progress)
+        and not (sample.state and sample.state.state[:1] in "TtD")
+        for sample in process.samples
+    )
 
 
 def _only_launches(process: Process) -> bool:

@@ -5,8 +5,8 @@ from collections import Counter
 from postmortem.analysis import claims, motion
 from postmortem.analysis.graph import Meeting
 from postmortem.analysis.position import loop_left, rank_condition
-from postmortem.analysis.rules.mismatch import lone_caller
 from postmortem.analysis.rules.own_stall import OWN_CAUSES, lock_holder_story, own_topics
+from postmortem.analysis.rules.sides import lone_caller
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.subjects import Subject
 from postmortem.analysis.wording import at, counted, place, sentence, verb
@@ -19,7 +19,7 @@ _CHECKPOINT_BYTES = 1 << 20
 def absent_rank(scene: Scene) -> Ruling | None:
     """Recognises a rank that its peers wait for, and that is behind by a number or plainly elsewhere."""
     sinks = [s for s in scene.seen if scene.waits.awaited_at(s) and not scene.waits.meetings_of(s)]
-    proven = [s for s in sinks if scene.waits.awaited_at(s, proven=True) and not _may_be_a_victim(scene, s)]
+    proven = [s for s in sinks if _is_behind(scene, s)]
     culprits = _worst(scene, proven + [s for s in sinks if s not in proven and _is_plainly_absent(s, bool(proven))])
     if not culprits and len(sinks) == 1 and _is_the_only_one_left(scene, sinks[0]):
         culprits = sinks
@@ -30,6 +30,12 @@ def absent_rank(scene: Scene) -> Ruling | None:
     blamed = set(culprits)
     suspects = [s for s in (*sinks, *scene.unseen) if s not in blamed and scene.waits.awaited_at(s)]
     return _ruling(scene, culprits, suspects, certain=bool(proven) or culprits[0].activity.plain)
+
+
+def _is_behind(scene: Scene, subject: Subject) -> bool:
+    if subject in scene.waits.overtaken:
+        return True
+    return bool(scene.waits.awaited_at(subject, proven=True)) and not _may_be_a_victim(scene, subject)
 
 
 def _may_be_a_victim(scene: Scene, subject: Subject) -> bool:
@@ -68,6 +74,10 @@ def _ruling(scene: Scene, culprits: list[Subject], suspects: list[Subject], cert
     topics = own_topics(first) if cause in OWN_CAUSES.values() else []
     if _is_working_through(first) and cause in ("missed-collective", "io-stall", "data-stall", "startup"):
         outcome, cause, topics = "slow", "slow", ["long-work"]
+    elif first in scene.waits.overtaken:
+        topics = ["stuck-device"]
+    elif cause == "missed-collective" and first.location is None:
+        topics = ["no-stack"]
     elif cause == "missed-collective" and rank_condition(first.look, scene.code):
         topics = ["one-rank-work"]
     elif cause == "early-exit" and first.activity.state == "gone":

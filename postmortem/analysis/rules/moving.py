@@ -66,8 +66,9 @@ def _recompiling(scene: Scene) -> Ruling | None:
     first = (culprits or counting)[0]
     look = next(reversed(_seen_compiling(first)), None) or _usual_look(first, first.looks)
     everyone = len(culprits) == len(scene.seen) > 1
-    who = sentence(scene.names(culprits)) if culprits and not everyone else "The job"
-    summary = f"{who} {verb(1 if who == 'The job' else len(culprits), 'keeps', 'keep')} compiling, {at(location_of(look.frames))}."
+    blamed = [] if everyone else culprits
+    who = f"{sentence(scene.names(blamed))} {verb(len(blamed), 'keeps', 'keep')}" if blamed else "The job keeps"
+    summary = f"{who} compiling, {at(location_of(look.frames))}."
     found = []
     if compiled := sum(_compiles(first)):
         text = f"Its process compiled {counted(compiled, 'new graph')} in {duration(scene.seconds or 0)}."
@@ -77,7 +78,6 @@ def _recompiling(scene: Scene) -> Ruling | None:
         text = f"{sentence(scene.names([first]))} was compiling in {len(seen)} of {len(first.looks)} samples."
         found.append(Claim(text, look.source or first.source, quote_stack(look.native_frames or look.frames)))
     confidence = scene.confidence(not compiled or not seen)
-    blamed = [] if everyone else culprits
     return Ruling("slow", "compiling", confidence, summary, blamed, claims=found, location=location_of(look.frames))
 
 
@@ -88,7 +88,7 @@ def _waits(look: Look, doing: Activity) -> bool:
 
 
 def _lagging_looks(scene: Scene) -> tuple[dict[Subject, list[Look]], int]:
-    """For each rank, the looks at which it was at work while most of the others waited; and how many looks there were."""
+    """For each rank, the looks at which it worked while most others waited; and how many looks there were."""
     subjects = [subject for subject in scene.seen if len(subject.looks) > 1]
     count = min((len(subject.looks) for subject in subjects), default=0)
     lagging: dict[Subject, list[Look]] = {}

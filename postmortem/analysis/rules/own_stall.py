@@ -40,7 +40,8 @@ def lock_holder_story(scene: Scene, subject: Subject) -> str:
     holder = lock_holder(scene, subject)
     if holder is None:
         return f"The lock is held by pid {subject.blocker.holder_pid}, which is no rank of this job."
-    return f"The lock is held by {scene.names([holder])} (pid {subject.blocker.holder_pid}), which is {claims.doing(holder)}."
+    named = f"{scene.names([holder])} (pid {subject.blocker.holder_pid})"
+    return f"The lock is held by {named}, which is {claims.doing(holder)}."
 
 
 def frozen_rank(scene: Scene) -> Ruling | None:
@@ -78,7 +79,8 @@ def _ruling(scene: Scene, stalled: list[Subject]) -> Ruling:
         f"All {len(stalled)} are" if everyone else f"{sentence(scene.names(stalled))} {verb(len(stalled), 'is', 'are')}"
     )
     parts = (f"{who} {claims.doing(first)}.", first.blocker and first.blocker.story, lock_holder_story(scene, first))
-    rest = [subject for subject in scene.seen if subject not in set(stalled)] if len(stalled) < 1000 else []
+    told = set(stalled)
+    rest = [subject for subject in scene.seen if subject not in told]
     return Ruling(
         "hang",
         OWN_CAUSES.get(state, "undetermined"),

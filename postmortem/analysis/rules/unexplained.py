@@ -12,8 +12,7 @@ _ENDED = ("exiting", "finished", "gone")
 
 
 def _biggest_meeting(scene: Scene) -> Meeting:
-    meetings = {meeting: None for subject in scene.waiting for meeting in scene.waits.meetings_of(subject)}
-    return max(meetings, key=scene.waits.graph.in_degree.__getitem__)
+    return max(scene.meetings, key=scene.waits.graph.in_degree.__getitem__)
 
 
 def _standing(scene: Scene) -> list[Claim]:
@@ -31,9 +30,11 @@ def silent_rank(scene: Scene) -> Ruling | None:
         return None
     silent = scene.unseen[0]
     victims = scene.waits.victims_of([silent])
-    if len(victims) != len(scene.seen) or len(victims) < 2:
+    meetings = [m for m in scene.waits.awaited_at(silent) if scene.waits.graph.out_degree[m] == 1]
+    # A lone waiter may itself have called the wrong thing, and nobody's dump would show it.
+    if len(victims) != len(scene.seen) or not meetings or any(len(scene.waits.waiters(m)) < 2 for m in meetings):
         return None
-    meeting = scene.waits.awaited_at(silent)[0]
+    meeting = meetings[0]
     summary = (
         f"{sentence(scene.names([silent]))} alone wrote no recorder dump, and the other "
         f"{counted(len(victims), scene.noun)} wait for it, in {meeting.title}."
@@ -53,10 +54,7 @@ def stuck_teardown(scene: Scene) -> Ruling | None:
     stands_out = len(left) < len(scene.seen) or len(claims.alike(left)) > 1 or len(scene.seen) == 1
     culprits = (own or (left if len(left) < len(scene.seen) else [])) if stands_out and not scene.is_partial else []
     shown = culprits or left
-    summary = (
-        f"The work is done, but {scene.names(shown)} {verb(len(shown), 'does', 'do')} not end: "
-        f"{verb(len(shown), 'it is', 'they are')} {claims.doing(shown[0])}."
-    )
+    summary = f"The work is done, but the job does not end: {claims.are_doing(scene, claims.alike(shown)[0])}."
     confidence = scene.confidence(len(ended) < len(scene.seen))
     return Ruling(
         "hang", "shutdown", confidence, summary, culprits, scene.unseen, _standing(scene), [], shown[0].location
@@ -69,7 +67,7 @@ def unfinished_rendezvous(scene: Scene) -> Ruling | None:
     if not starting:
         return None
     suspects = _awaited(scene)
-    summary = f"The job never started: {scene.names(starting)} {verb(len(starting), 'is', 'are')} {claims.doing(starting[0])}."
+    summary = f"The job never started: {claims.are_doing(scene, starting)}."
     if suspects:
         summary += f" We have nothing to show that {scene.names(suspects)} joined."
     return Ruling(
@@ -81,7 +79,7 @@ def stuck_fabric(scene: Scene) -> Ruling | None:
     """Recognises a collective that all its members entered, with the same shapes, and that does not finish."""
     if not scene.waiting or _awaited(scene):
         return None
-    for meeting in {meeting: None for subject in scene.waiting for meeting in scene.waits.meetings_of(subject)}:
+    for meeting in scene.meetings:
         group, waiters = meeting.group, scene.waits.waiters(meeting)
         if not (group and group.listed and meeting.seq and len(waiters) == group.size > 1):
             continue
@@ -110,7 +108,7 @@ def undetermined(scene: Scene) -> Ruling:
         first = claims.alike(scene.seen)[0]
         summary = (
             f"No {scene.noun} is seen to wait for another, and none to advance. "
-            f"{sentence(scene.names(first))} {verb(len(first), 'is', 'are')} {claims.doing(first[0])}."
+            f"{sentence(claims.are_doing(scene, first))}."
         )
         still = scene.samples > 1 and all(s.activity.state == "waiting" for s in scene.seen)
         return Ruling("hang" if still else "unknown", "undetermined", "low", summary, [], [], _standing(scene), topics)

@@ -4,16 +4,16 @@ COLLECT = "`postmortem collect --pid-all`"
 
 ADVICE: dict[str, tuple[str, ...]] = {
     "missed-collective": (
-        "Look at why {who} does not get past {place}: the others cannot go on until it does.",
+        "Find out what holds {who} at {place}: the others cannot go on until that ends.",
         "If that work is meant to be slow, give it a time limit, or move it off the training loop into a thread.",
     ),
     "one-rank-work": (
-        "Only {who} takes this branch, and it does not get past {place}. Give that work a time limit, "
-        "or move it off the training loop.",
+        "Find out what holds {who} at {place}, in a branch that the other {nouns} do not take. Give that work a "
+        "time limit, or move it off the training loop.",
         "If it makes a collective call itself, every {noun} must make that call, outside the condition.",
     ),
     "long-work": (
-        "{Who} is still at work, so the job may go on by itself. Collect again in a minute to see.",
+        "The work of {who} is getting on, so the job may go on by itself. Collect again in a minute to see.",
         "If that work can outlast the collective's timeout, raise the timeout or spread the work over the {nouns}.",
     ),
     "mismatched-collective": (
@@ -26,7 +26,7 @@ ADVICE: dict[str, tuple[str, ...]] = {
         "`TORCH_DISTRIBUTED_DEBUG=DETAIL` makes the next run raise at the first call that differs.",
     ),
     "mismatched-collective/torch_xla": (
-        "Every core must run the same graph. Find what {who} does differently near {place}: a `.item()`, a print or "
+        "Every core must run the same graph. Find what is different on {who} near {place}: a `.item()`, a print or "
         "a branch on one core cuts the graph at another point.",
         "Under `postmortem run`, the report names the step and the line at which the graphs parted.",
     ),
@@ -34,9 +34,7 @@ ADVICE: dict[str, tuple[str, ...]] = {
         "Enter the groups in the same order on every {noun}, and pair each send with a receive that is not "
         "itself behind a send.",
     ),
-    "shapes": (
-        "Give every {noun} the same shapes: pad the batch, or drop a short last one with `drop_last=True`.",
-    ),
+    "shapes": ("Give every {noun} the same shapes: pad the batch, or drop a short last one with `drop_last=True`.",),
     "master-only-save": (
         "Every core must call `xm.save`, not the master alone: it runs the pending graph, all-reduce included. "
         "Take the call out of the `if`; it writes only on the master by itself.",
@@ -100,11 +98,11 @@ ADVICE: dict[str, tuple[str, ...]] = {
     ),
     "data-stall/jax": ("Look at what the input of {who} is waiting for, at {place}, and give that read a time limit.",),
     "io-stall": (
-        "Check what {who} reads or writes at {place}: is the mount, the server or the other end of the pipe alive?",
+        "Check what {place} waits for on {who}: is the mount, the server or the other end of the pipe alive?",
         "Give the call a time limit, so that it fails and does not hold up the job.",
     ),
     "checkpoint": (
-        "Check the storage that {who} writes to, at {place}. If it is only slow, write to a local disk and copy "
+        "Check the storage that is written to at {place}. If it is only slow, write to a local disk and copy "
         "afterwards, save in the background, or raise the collective's timeout.",
     ),
     "file-lock": (
@@ -116,9 +114,7 @@ ADVICE: dict[str, tuple[str, ...]] = {
         "Take the locks in the same order in every thread, and hold none across a wait for another thread. "
         "Start at {place}.",
     ),
-    "gil": (
-        "The call at {place} keeps the GIL. Use one that releases it, or move it to a process of its own.",
-    ),
+    "gil": ("The call at {place} keeps the GIL. Use one that releases it, or move it to a process of its own.",),
     "stopped": (
         "Resume {who} with `kill -CONT {pid}`; the job goes on if no timeout has passed. We left it stopped.",
         "Find what stopped it: a profiler or debugger that was killed, Ctrl-Z, or a read from a terminal.",
@@ -154,15 +150,23 @@ ADVICE: dict[str, tuple[str, ...]] = {
         "Look for link, Xid or ECC errors on the hosts: `postmortem collect --logs LOG` gathers the kernel's record.",
         "Run a collective test, such as nccl-tests, on the same hosts to find the bad link.",
     ),
+    "no-stack": (
+        "Get the stack of {who} while the job hangs, to see the line: `postmortem collect --pid-all`.",
+        "If the job is gone, read the log of {who}, and the kernel's record on that host.",
+    ),
+    "stuck-device": (
+        "Check the accelerator of {who}: Xid or ECC errors in `dmesg`, and `nvidia-smi`. Drain the host if any show.",
+        "If it is sound, a kernel never returned: `CUDA_LAUNCH_BLOCKING=1` shows which on the next run.",
+    ),
     "no-dump": ("Read the log of {who} and its host's kernel record: a rank that is frozen or dead writes no dump.",),
-    "unseen-ranks": (f"Collect from every host, since the culprit may be on one that we lack: {COLLECT} `--hosts A,B`.",),
-    "one-sample": (f"While it hangs, run {COLLECT} on each host: it takes several samples and reads each rank's progress.",),
+    "unseen-ranks": ("The culprit may be on a host that we lack: `postmortem collect --pid-all --hosts A,B`.",),
+    "one-sample": (f"While it hangs, run {COLLECT} on each host: it reads each rank's progress, several times.",),
     "undetermined": (
         "Start the next run with `postmortem run -- COMMAND`, which records each collective and graph as it happens.",
     ),
     "nothing-recognised": (
         f"If the job still hangs, run {COLLECT} on each host, then `postmortem report dumps/`.",
-        "If it has died, give the whole log of every rank, and `postmortem collect --logs LOG` for the kernel's record.",
+        "If it has died, give every rank's whole log; `postmortem collect --logs LOG` adds the kernel's record.",
     ),
     "none": ("Nothing to do. If it seems stuck later, collect again into the same folder.",),
-}  # fmt: skip
+}

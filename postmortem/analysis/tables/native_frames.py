@@ -19,10 +19,19 @@ def _row(pattern: str, state: State, detail: str, awaits_peers: bool = False) ->
 
 # Of the frames inside the innermost Python call. The first row that any of them matches wins.
 ROWS = (
-    _row(r"(XLAGraphExecutor|ComputationClient|XLATensor)::Compile\b|Client::Compile(AndLoad)?\b", "compiling", "compiling"),
+    _row(
+        r"(XLAGraphExecutor|ComputationClient|XLATensor)::Compile\b|Client::Compile(AndLoad)?\b",
+        "compiling",
+        "compiling",
+    ),
     _row(r"CoordinationServiceAgent\w*::Connect|TCPStore::waitForWorkers", "starting", "in the rendezvous", True),
     _row(r"CoordinationServiceAgent\w*::Shutdown", "exiting", "in JAX's shutdown barrier", True),
-    _row(r"~ProcessGroup(NCCL|Gloo)|ProcessGroup\w+::(shutdown|abort)|ncclComm(Abort|Destroy)", "exiting", "closing its process group", True),
+    _row(
+        r"~ProcessGroup(NCCL|Gloo)|ProcessGroup\w+::(shutdown|abort)|ncclComm(Abort|Destroy)",
+        "exiting",
+        "closing its process group",
+        True,
+    ),
     _row(r"ncclCommInitRank|broadcastUniqueNCCLID|connectFullMesh", "in-collective", "a group's first collective"),
     _row(r"::AllReduce\b|gloo::allreduce|Allreduce|Reducer::finalize_backward", "in-collective", "all_reduce"),
     _row(r"::AllGather\b|gloo::allgather|Allgather", "in-collective", "all_gather"),
@@ -32,7 +41,11 @@ ROWS = (
     _row(r"WaitAtBarrier|MPI_Barrier|MeshClient::Rendezvous", "in-collective", "barrier"),
     _row(r"RecvWork::wait", "in-collective", "recv"),
     _row(r"SendWork::wait", "in-collective", "send"),
-    _row(r"c10d::(\w+::)?Work\w*::(wait|synchronize)|UnboundBuffer::wait|TCPStore::(doWait|wait)", "in-collective", "a collective"),
+    _row(
+        r"c10d::(\w+::)?Work\w*::(wait|synchronize)|UnboundBuffer::wait|TCPStore::(doWait|wait)",
+        "in-collective",
+        "a collective",
+    ),
     _row(r"c10d::(broadcast_coalesced|verify_params|Reducer::(sync|rebuild))|^P?MPI_", "in-collective", "a collective"),
     _row(
         r"TensorCollectionBarrier|DeviceLocker::|TransferFrom(Device|Server)|WaitDeviceOps|BlockUntilReady"
@@ -43,11 +56,19 @@ ROWS = (
         "waiting for the device",
     ),
     _row(r"ivalue::Future::wait|autograd::ReadyQueue::pop", "waiting-for-device", "waiting for a result"),
-    _row(r"PyThread_acquire_lock|^_PyMutex_LockTimed|^(__)?pthread_mutex_lock|lll_lock_wait", "waiting-for-lock", "waiting for a lock"),
+    _row(
+        r"PyThread_acquire_lock|^_PyMutex_LockTimed|^(__)?pthread_mutex_lock|lll_lock_wait",
+        "waiting-for-lock",
+        "waiting for a lock",
+    ),
     _row(r"^(time_sleep|pysleep)$|nanosleep", "sleeping", "sleeping"),
     _row(r"^(__GI_)?_*(flock|lockf(64)?)$", "waiting-for-io", "waiting for a file lock"),
-    _row(r"^(__GI_)?_*(libc_)?(p?read|p?write|open|openat|fsync|recv|recvfrom|connect)(64)?$", "waiting-for-io", "in a read or a write"),
-)  # fmt: skip
+    _row(
+        r"^(__GI_)?_*(libc_)?(p?read|p?write|open|openat|fsync|recv|recvfrom|connect)(64)?$",
+        "waiting-for-io",
+        "in a read or a write",
+    ),
+)
 
 PYTHON_CALL = re.compile(r"_?PyEval_EvalFrame")
 PYTHON_EXIT = re.compile(r"^Py_Finalize|^atexit_callfuncs|^_?_?run_exit_handlers")

@@ -132,6 +132,8 @@ SOURCE_LINES: tuple[tuple[re.Pattern[str], State, str], ...] = (
     (re.compile(r"\.acquire\(|^\s*with [\w.]*(lock|mutex)", re.IGNORECASE), "waiting-for-lock", "waiting for a lock"),
 )
 
+HANDLE_WAIT = re.compile(r"\.(wait|is_completed)\(\)")
+
 # A thread with one of these frames is in the background, and no evidence.
 BACKGROUND = (
     ("multiprocessing/queues.py", "_feed"),

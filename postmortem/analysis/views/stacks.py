@@ -35,7 +35,7 @@ def _is_idle(kind: StackKind, stack: Stack) -> bool:
     if kind == "python":
         return is_background(stack)
     doing = read_native(stack)
-    if doing and not doing.plain or (doing and doing.state == "compiling"):
+    if doing and (not doing.plain or doing.state == "compiling"):
         return False
     names = [frame.function for frame in stack]
     return (
