@@ -16,6 +16,10 @@ MAX_FRAMES = 2000
 MAX_PID = 1 << 22
 
 _MAX_THREADS = 20_000
+_MAX_FRAMES_WITH_LOCALS = 200
+_MAX_LOCALS = 200
+_MAX_REPR = 200
+_LOCAL = re.compile(r"([^\W\d]\w{0,200}|\.\d): (.*)")
 _MAX_OPEN_BYTES = 48 << 20
 _OF_MAIN_THREAD = frozenset({"main", "_start", "__libc_start_main", "Py_RunMain", "Py_BytesMain", "Py_Main"})
 _SUFFIX = re.compile(r"(?: \[clone [\w.]{1,40}\]| const| volatile| &&?|@@?[\w.]{1,40}){1,6}$")
@@ -51,6 +55,7 @@ class Draft:
         """The one whose frames are being read."""
         self.frames: list[Frame] = []
         self.printed: list[str] = []
+        self.locals: dict[int, dict[str, str]] = {}
         self.ids: set[int] = set()
         """Of its threads, in whichever way the tool tells them apart."""
         self.strays = 0
@@ -91,8 +96,13 @@ class DumpScanner(Scanner):
         who = merged(merged(told, line.who), merged(heading, self._place))
         draft = self.drafts[line.stream] = Draft(StackDump(who, [], line.source, self.tool))
         self.last_line = line.number
-        self.charge(draft, 2000)
+        self._charge(draft, 2000)
         return draft
+
+    def fresh(self, line: Line) -> Draft:
+        """The stream's dump if it has no threads yet, or else a new one."""
+        draft = self.drafts.get(line.stream)
+        return draft if draft and not draft.thread and not draft.dump.threads else self.begin(line)
 
     def draft_for(self, line: Line, thread_id: int | None) -> Draft:
         """The dump that a thread belongs to: a new one if it is there already, or has a heading of its own."""
@@ -115,7 +125,7 @@ class DumpScanner(Scanner):
         if len(draft.dump.threads) >= _MAX_THREADS:
             self._hand_over(draft)
         draft.thread = thread
-        self.charge(draft, 400)
+        self._charge(draft, 400)
         return self.accept(draft, thread.source.line or 0)
 
     def add_frame(self, draft: Draft, frame: Frame, printed: str | None = None) -> None:
@@ -123,7 +133,22 @@ class DumpScanner(Scanner):
             draft.frames.append(frame)
             if printed and self.log.verbatim:
                 draft.printed.append(printed)
-            self.charge(draft, frame_bytes(frame))
+            self._charge(draft, frame_bytes(frame))
+
+    def take_local(self, draft: Draft, text: str) -> bool:
+        """Take a line of the last frame's `Arguments:` or `Locals:`, if it is one."""
+        index = len(draft.frames) - 1
+        if text in ("Arguments:", "Locals:") and draft.frames:
+            if len(draft.locals) < _MAX_FRAMES_WITH_LOCALS:
+                draft.locals.setdefault(index, {})
+            return True
+        names = draft.locals.get(index)
+        if names is None or not (local := _LOCAL.match(text)):
+            return False
+        if len(names) < _MAX_LOCALS:
+            names[local[1]] = local[2][:_MAX_REPR]
+            self._charge(draft, 200 + _MAX_REPR)
+        return True
 
     def accept(self, draft: Draft, number: int) -> Follow:
         """Note that a line belonged to the dump."""
@@ -150,7 +175,10 @@ class DumpScanner(Scanner):
         if draft.printed and thread.frames not in self._printed:
             self._printed.add(thread.frames)
             thread.printed = tuple(draft.printed)
-        draft.frames, draft.printed = [], []
+        if draft.locals:
+            last = len(draft.frames) - 1
+            thread.locals = {last - at if self.outermost_first else at: names for at, names in draft.locals.items()}
+        draft.frames, draft.printed, draft.locals = [], [], {}
         draft.dump.threads.append(thread)
 
     def close(self, stream: Stream) -> None:
@@ -181,7 +209,7 @@ class DumpScanner(Scanner):
         draft.dump = StackDump(dump.who, [], dump.source, dump.tool, dump.command, dump.fatal_signal)
         draft.ids = set()
 
-    def charge(self, draft: Draft, size: int) -> None:
+    def _charge(self, draft: Draft, size: int) -> None:
         """Count what the drafts hold, and close the oldest of them when that is too much."""
         draft.bytes += size
         self._open_bytes += size

@@ -192,26 +192,21 @@ class GdbScanner(DumpScanner):
                 self.last_line = line.number
                 self.close(line.stream)
         elif found := _ATTACH.match(text):
-            dump = self._fresh(line).dump
+            dump = self.fresh(line).dump
             dump.who = dump.who._replace(pid=int(found[1]))
         elif found := _CORE.match(text):
-            draft = self._fresh(line)
+            draft = self.fresh(line)
             draft.dump.command, self._session(draft).of_core = found[1], True
         elif found := _SIGNAL.match(text):
             if found[2] == "terminated with" or found[3] in _FATAL:
-                draft = self._fresh(line)
+                draft = self.fresh(line)
                 draft.dump.fatal_signal, self._session(draft).signalled = found[3], int(found[1] or 1)
         elif found := _CURRENT.match(text):
             self._session(self.drafts.get(line.stream) or self.begin(line)).current = found
         elif text.startswith(("GNU gdb", "[New LWP")) or (text.startswith("(gdb) ") and line.stream not in self.drafts):
-            self._fresh(line)
+            self.fresh(line)
         elif not text.startswith("(gdb) ") and (aimed := in_command(text)) is not None:
             self.begin(line, heading=merged(aimed, self.heading(line)))
-
-    def _fresh(self, line: Line) -> Draft:
-        """The stream's dump if it has no threads yet, or else a new one."""
-        draft = self.drafts.get(line.stream)
-        return draft if draft and not draft.thread and not draft.dump.threads else self.begin(line)
 
     def heading(self, line: Line) -> Who:
         draft = self.drafts.get(line.stream)

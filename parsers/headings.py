@@ -5,7 +5,7 @@ from itertools import dropwhile, islice
 from typing import Any
 
 from postmortem.model.common import Who
-from postmortem.parsers.text.lines import NOBODY
+from postmortem.parsers.text.lines import NOBODY, is_progress_bar
 from postmortem.parsers.text.scanner import Line, Log
 
 _REACH = 12
@@ -71,7 +71,7 @@ def heading_above(log: Log, line: Line, floor: int = 0) -> Who:
         text = above.text.strip() or ("" if above.who.rank is None or line.stream else f"rank {above.who.rank}")
         if above.number <= floor or len(text) > _MAX_LENGTH:
             break
-        if not text.strip(_DECORATION):
+        if not text.strip(_DECORATION) or is_progress_bar(text):
             continue
         named = in_command(text)
         if named is None:

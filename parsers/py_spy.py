@@ -21,16 +21,12 @@ _HEADER = re.compile(
 # Markdown takes `<module>` for a tag, and leaves no name.
 _FRAME = re.compile(r"(?:(\S.*) )?\(([^()\s][^()]*?)(?::(\d{1,9}))?\)$")
 _FILE = re.compile(r"\.(?:py|pyx|so|cc?|cpp|cu|h|hpp|rs|S)\b|^<.*>$|^python[\d.]*$")
-_LOCAL = re.compile(r"([^\W\d]\w{0,200}|\.\d): (.*)")
 _NATIVE_FILE = re.compile(
     r"\.(?:so(?:\.[\d.]{1,20})?|dylib|cc?|cpp|cxx|cu|h|hpp|tcc|inc|rs|S)$|(?:^|/)python[\d.]{0,6}$"
 )
 _WHOLE_THREAD = re.compile(rb"(?:    [^ \n][^\n\r]*\)\n)+(?=Thread |\n(?:Process |\$ ))")
 _REACH = 40
 _MAIN = -1
-_MAX_FRAMES_WITH_LOCALS = 200
-_MAX_LOCALS = 200
-_MAX_REPR = 200
 
 _blocks: Memo[bytes, Stack] = Memo(16 << 20)
 
@@ -69,7 +65,7 @@ class PySpyScanner(DumpScanner):
         if draft and (parent := _PARENT.match(text)):
             self.log.emit(ProcessFacts(draft.dump.who, line.source, parent=int(parent[1])))
             self.last_line = line.number
-        elif draft and draft.thread and self._goes_on(draft, draft.thread, text):
+        elif draft and draft.thread and self._goes_on(draft, text):
             return self.accept(draft, line.number)
         return self.pass_over(draft)
 
@@ -110,17 +106,9 @@ class PySpyScanner(DumpScanner):
             return None
         return Follow.STREAM
 
-    def _goes_on(self, draft: Draft, thread: Thread, text: str) -> bool:
-        if text in ("Arguments:", "Locals:") and draft.frames:
-            if isinstance(thread.locals, dict) and len(thread.locals) < _MAX_FRAMES_WITH_LOCALS:
-                thread.locals.setdefault(len(draft.frames) - 1, {})
+    def _goes_on(self, draft: Draft, text: str) -> bool:
+        if self.take_local(draft, text):
             return True
-        if local := _LOCAL.match(text):
-            names = thread.locals.get(len(draft.frames) - 1)
-            if isinstance(names, dict) and len(names) < _MAX_LOCALS:
-                names[local[1]] = local[2][:_MAX_REPR]
-                self.charge(draft, 200 + _MAX_REPR)
-            return names is not None
         if frame := _frame(text):
             self.add_frame(draft, frame)
         return frame is not None

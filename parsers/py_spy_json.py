@@ -1,9 +1,10 @@
 """`py-spy dump --json`: a list of threads. A file may hold several such lists, and the last may be cut off."""
 
-import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from postmortem.model.common import Gap, Source, Who
@@ -11,11 +12,14 @@ from postmortem.model.findings import Finding
 from postmortem.model.stacks import Stack, StackDump, Thread
 from postmortem.parsers.document import DocumentFormat
 from postmortem.parsers.dumps import MAX_FRAMES
+from postmortem.parsers.headings import heading_above, merged
 from postmortem.parsers.interning import Memo, intern_stack
+from postmortem.parsers.json_lists import Item, items
 from postmortem.parsers.py_spy import spied_frame
+from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner
 
 _START = re.compile(rb'\s*\[\s*\{\s*"(?:pid|thread_id|active|frames)"\s*:')
-_BETWEEN_THREADS = re.compile(r"[\s,\[\]]*")
+_MAX_PASTED_CHARACTERS = 4 << 20
 
 _stacks: Memo[tuple[Any, ...], Stack] = Memo(200_000)
 
@@ -25,29 +29,22 @@ def _recognises(head: bytes) -> bool:
 
 
 def _parse(data: bytes, name: str) -> Iterator[Finding]:
-    text = data.decode(errors="replace")
-    decoder = json.JSONDecoder(strict=False)
-    entries: list[tuple[Any, Source]] = []
-    start, end, line = 0, 0, 1
-    while (between := _BETWEEN_THREADS.match(text, end)) and between.end() < len(text):
-        if "[" in between[0]:
-            yield from dumps_of(entries)
-            entries = []
-        line += text.count("\n", start, between.end())
-        start = between.end()
-        try:
-            entry, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
-            yield Gap(f"The threads in {name} from line {line} on", "the file is cut off or damaged", "Collect again.")
-            break
-        entries.append((entry, Source(name, line)))
-    yield from dumps_of(entries)
+    threads: list[Item] = []
+    for item in items(data.decode(errors="replace"), name):
+        if isinstance(item, Gap):
+            yield item
+            continue
+        if item.opens_list:
+            yield from _dumps(threads)
+            threads = []
+        threads.append(item)
+    yield from _dumps(threads)
 
 
-def dumps_of(entries: Iterable[tuple[Any, Source]]) -> Iterable[StackDump]:
+def _dumps(threads: list[Item]) -> Iterable[StackDump]:
     """The dumps in one of py-spy's lists, with their threads in the order of its text."""
     dumps: dict[int | None, StackDump] = {}
-    for entry, source in entries:
+    for entry, source, _ in threads:
         pid = _typed(entry.get("pid"), int) or None
         dumps.setdefault(pid, StackDump(Who(pid=pid), [], source, "py-spy")).threads.append(_thread(entry, source))
     for dump in dumps.values():
@@ -94,4 +91,46 @@ def _typed(value: Any, kind: type) -> Any:
     return value.encode(errors="replace").decode() if isinstance(value, str) and not value.isascii() else value
 
 
+class PastedJsonScanner(Scanner):
+    """The same among other text, as py-spy lays it out: one key a line."""
+
+    triggers = ('"thread_id":',)
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        self._lines: list[Line] = []
+        self._size = 0
+        self._who = Who()
+        self._last_line = 0
+
+    def feed(self, line: Line) -> Follow | None:
+        if not self._lines:
+            above = list(islice(self.log.before(), 3))[::-1]
+            if [each.text.strip()[:6] for each in above] != ["[", "{", '"pid":']:
+                return None
+            self._lines, self._who = above, merged(line.who, heading_above(self.log, above[0], self._last_line))
+        elif line.stream != self._lines[0].stream:
+            return None
+        text = line.text.strip()
+        if text.startswith(('"', "{", "}", "]")) and self._size < _MAX_PASTED_CHARACTERS:
+            self._lines.append(line)
+            self._size += 100 + len(text)
+            self._last_line = line.number
+            return Follow.STREAM
+        self.finish()
+        return None
+
+    def finish(self) -> None:
+        lines, self._lines, self._size = self._lines, [], 0
+        # What was pasted may have been edited by hand into any shape.
+        with suppress(AttributeError, KeyError, TypeError):
+            for dump in _parse("\n".join(line.text for line in lines).encode(), self.log.name):
+                if isinstance(dump, StackDump):
+                    dump.who, dump.source = merged(dump.who, self._who), lines[0].source
+                    for thread in dump.threads:
+                        thread.source = lines[(thread.source.line or 1) - 1].source
+                    self.log.emit(dump)
+
+
+SCANNER = PastedJsonScanner
 DOCUMENT = DocumentFormat("py-spy's JSON", _recognises, _parse, max_bytes=64 << 20)

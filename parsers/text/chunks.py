@@ -1,5 +1,6 @@
 """Cuts a stream into chunks of whole lines, and takes out what a terminal would not have shown."""
 
+import html
 import re
 from collections.abc import Callable, Iterator
 from typing import IO
@@ -25,12 +26,19 @@ _RESPELT = (
     (b"\xef", b"\xef\xbb\xbf", b""),
     (b"\r", b"\r\n", b"\n"),
 )
+_ENTITY = re.compile(rb"&(?:lt|gt|quot|amp|#39|#x27);")
+_OF_PROGRESS = re.compile(rb"(?:\d%|it/s|s/it|ETA|\d/\d)[^\r]*")
 
 
 def chunks(stream: IO[bytes], on_endless_line: Callable[[], None]) -> Iterator[bytes]:
     """Each chunk ends with a line feed, or with a carriage return where its last line goes on in the next."""
     rest = b""
+    returns_end_lines = None
     while block := stream.read(CHUNK_BYTES):
+        if returns_end_lines is None:
+            returns_end_lines = _returns_end_lines(block)
+        if returns_end_lines:
+            block = block.replace(b"\r", b"\n")
         data = rest + (block.replace(b"\0", b"") if b"\0" in block else block)
         end = data.rfind(b"\n") + 1
         if not end and len(data) >= CHUNK_BYTES:
@@ -46,6 +54,11 @@ def chunks(stream: IO[bytes], on_endless_line: Callable[[], None]) -> Iterator[b
         yield _as_shown(rest + b"\n")
 
 
+def _returns_end_lines(start: bytes) -> bool:
+    """Whether a text has carriage returns in place of line feeds, and is not just a long progress bar."""
+    return b"\n" not in start and start.count(b"\r") > 2 * len(_OF_PROGRESS.findall(start))
+
+
 def _as_shown(chunk: bytes) -> bytes:
     for sign, unseen in _UNSEEN:
         if sign[:1] in chunk and sign in chunk:
@@ -53,4 +66,6 @@ def _as_shown(chunk: bytes) -> bytes:
     for sign, old, new in _RESPELT:
         if sign in chunk:
             chunk = chunk.replace(old, new)
+    if b"&" in chunk and b'{"' not in chunk:
+        chunk = _ENTITY.sub(lambda entity: html.unescape(entity[0].decode()).encode(), chunk)
     return chunk

@@ -26,9 +26,12 @@ def spellings(text: str) -> set[str]:
 def open_record(text: str) -> Record | None:
     """What a line holds, if it is a record."""
     try:
-        record = json.loads(text.rstrip(", \r"))
+        return record_of(json.loads(text.rstrip(", \r")))
     except (ValueError, RecursionError):
         return _cut_record(text)
+
+
+def record_of(record: Any) -> Record | None:
     message = _first(record, _MESSAGES)
     if message is None:
         return None

@@ -1,6 +1,5 @@
 """Turns one line of a file into what each of its writers wrote."""
 
-import html
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -19,8 +18,6 @@ NOBODY = Who()
 _NO_FIELDS: dict[str, str] = {}
 _NEIGHBOURS_NEEDED = 2
 _MAX_WRITERS = 64
-_BREAK = re.compile(r"\r\n?|\n")
-_ENTITY = re.compile(r"&(?:lt|gt|quot|amp|#39|#x27);")
 _REPEATED = re.compile(r" \[repeated (\d{1,9})x across cluster\]")
 _DIGITS = str.maketrans("", "", "0123456789")
 
@@ -46,23 +43,19 @@ class Splitter:
         self._whos: Memo[Who, Who] = Memo(100_000)
         self._doubts = 0
 
-    def split(self, text: str, source: Source, wanted: Callable[[str], object] | None = None) -> Iterator[Line]:
-        """The lines in `text`. Where it was redrawn, `wanted` chooses among the drawings before the last."""
+    def split(self, text: str, source: Source, wanted: Callable[[str], object]) -> Iterator[Line]:
+        """The lines in `text`. Where it was redrawn, `wanted` chooses among what was drawn over."""
         outer = Line("", "", source, NOBODY, (), _NO_FIELDS)
-        if "&" in text:
-            text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
         text, outer = self._unwrap(text, outer)
         if "\r" not in text and "\n" not in text and len(text) <= MAX_LINE:
             yield from self._writers(text, outer)
             return
         for row in text.split("\n"):
             drawings = [part[at : at + MAX_LINE] for part in row.split("\r") for at in range(0, len(part), MAX_LINE)]
-            first, *others = drawings or [""]
-            yield from self._writers(first, outer)
-            launcher = self._launcher_of(first, outer)
-            for drawing in others:
-                if wanted is None or drawing is others[-1] or wanted(drawing):
-                    yield from self._writers(drawing, launcher)
+            launcher = self._launcher_of(drawings[0], outer) if len(drawings) > 1 else outer
+            for index, drawing in enumerate(drawings or [""]):
+                if index >= len(drawings) - 1 or wanted(drawing) or not (index or is_progress_bar(drawing)):
+                    yield from self._writers(drawing, launcher if index else outer)
 
     def _unwrap(self, text: str, outer: Line) -> tuple[str, Line]:
         """The message in a JSON record, and what the record and any prefix before it say of the writer."""
@@ -144,6 +137,10 @@ class Splitter:
             return False
         alike = (text for text in self._neighbours() if shape in map(_shape, peel(text, lambda _: True)))
         return self._believed.keep(shape, len(list(islice(alike, _NEIGHBOURS_NEEDED))) == _NEIGHBOURS_NEEDED)
+
+
+def is_progress_bar(text: str) -> bool:
+    return "%|" in text or "it/s" in text or "s/it" in text
 
 
 def _shape(layer: Layer) -> tuple[str, str]:

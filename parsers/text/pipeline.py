@@ -11,7 +11,7 @@ from postmortem.model.common import Gap, Source
 from postmortem.model.findings import Finding
 from postmortem.parsers.text.chunks import chunks
 from postmortem.parsers.text.kept import Kept
-from postmortem.parsers.text.lines import MAX_LINE, Splitter
+from postmortem.parsers.text.lines import MAX_LINE, Splitter, is_progress_bar
 from postmortem.parsers.text.scanner import Follow, Line, Scanner, Stream
 from postmortem.parsers.text.triggers import triggers_of
 
@@ -131,7 +131,9 @@ class _Pipeline:
         if line.stamp_texts:
             self._stamped = line
         line.triggers = self._triggers.within(line.raw)
-        kinds = self._followers.pop(line.stream, []) + self._followers.pop(None, [])
+        # A progress bar interrupts no block.
+        followed = line.triggers or not is_progress_bar(line.text)
+        kinds = self._followers.pop(line.stream, []) + self._followers.pop(None, []) if followed else []
         for trigger in line.triggers:
             kinds += self._triggers.owners[trigger]
         if len(line.raw) >= MAX_LINE and kinds:
@@ -145,7 +147,8 @@ class _Pipeline:
                 continue
             if wish:
                 self._followers.setdefault(line.stream if wish is Follow.STREAM else None, []).append(kind)
-        self._heard.add(line.stream)
+        if followed:
+            self._heard.add(line.stream)
         self._patience -= 1
         if not self._patience:
             self._abandon_the_silent()

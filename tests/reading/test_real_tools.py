@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import select
+import signal
 import struct
 import sys
 import termios
@@ -14,7 +15,8 @@ import pytest
 
 from postmortem.evidence.reading import read
 from postmortem.model.stacks import StackDump
-from tests.reading.helpers import dumps_in, functions, of_type, stacks
+from postmortem.model.system import ProcessState
+from tests.reading.helpers import dumps_in, findings_in, functions, of_type, stacks
 from tests.support.polling import wait_for
 from tests.support.runtimes import program
 from tests.support.sandbox import Sandbox
@@ -114,3 +116,30 @@ def test_py_spy_says_the_same_in_text_and_json(box, pid, flags, tmp_path):
     if "--locals" in flags:
         assert list(worker.locals[index]) == ["lock", "step", "text"]
         assert worker.locals[index]["step"] == "3"
+
+
+def test_eu_stack(box, pid, plain):
+    [dump] = dumps_in(box.run([program("eu-stack"), "-m", "-s", "-p", str(pid)], check=True).stdout)
+    assert (dump.who.pid, set(stacks(dump))) == (pid, set(stacks(plain)))
+    assert "Py_RunMain" in functions(dump.threads[0])
+
+
+def test_faulthandler(box):
+    job = park(box)
+    box.kill(job.pid, signal.SIGUSR1)
+    job.wait_for_output("in <module>")
+    box.kill(job.pid, signal.SIGSEGV)
+    job.wait()
+    asked, died = dumps_in(job.output())
+    assert (asked.fatal_signal, died.fatal_signal) == (None, "SIGSEGV")
+    assert [functions(thread)[0] for thread in died.threads] == ["park", "park", "<module>"]
+    assert sum(thread.faulted for thread in died.threads) == 1
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["ps auxww", "ps auxww | grep parked", "ps -eLo pid,tid,lstart,stat,wchan,args", "top -bn1", "cat /proc/{}/status"],
+)
+def test_listings_of_processes(box, pid, command):
+    findings = findings_in(box.run(["sh", "-c", command.format(pid)], check=True).stdout)
+    assert [state.state for state in of_type(findings, ProcessState) if state.who.pid == pid] == ["S"]
