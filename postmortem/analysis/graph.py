@@ -158,11 +158,13 @@ class Waits:
 
     def _tally(self, group: Group, seq: int) -> _Tally:
         tally = _Tally()
+        wrapped = []
         for member in group.members:
             view = member.groups.get(group.name)
             if view is None or view.entered is None:
                 if not (view and view.waiting):
                     tally.absent[member] = False
+                    wrapped += [member] if _ring_holds_all_pending(member, view) else []
             elif view.counts_p2p:
                 # A count that may include sends and receives still shows a member that is idle in this group.
                 if view.waiting is False and view.entered == seq:
@@ -178,6 +180,9 @@ class Waits:
                 head = next(iter(self._pending[member]), None)
                 if head and head.entry and (head.group, head.seq) != (group, seq):
                     tally.queued.append(member)
+        if tally.inside > 1 and not tally.finished:
+            # Those whose rings have lost this group are not inside, and cannot have finished what several are stuck in.
+            tally.absent.update(dict.fromkeys(wrapped, True))
         return tally
 
     def _link_to_peer(self, subject: Subject, group: Group, entry: Collective) -> None:
@@ -239,6 +244,12 @@ def _counted(subject: Subject) -> bool:
 
 def _is_member(group: Group, index: int | None, subject: Subject) -> bool:
     return index is not None and 0 <= index < len(group.members) and group.members[index] is subject
+
+
+def _ring_holds_all_pending(member: Subject, view: GroupProgress | None) -> bool:
+    """Whether its recorder reaches back to a finished operation, and covers the backend of the group in `view`."""
+    recorded = [group for group in member.groups.values() if any(entry.done for entry in group.recent)]
+    return any(view is None or view.backend in ("", group.backend) for group in recorded)
 
 
 def _has_finished(view: GroupProgress, seq: int) -> bool:

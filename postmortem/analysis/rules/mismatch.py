@@ -68,12 +68,18 @@ def wait_cycle(scene: Scene) -> Ruling | None:
         for b, edge in graph.succ[a].items()
         if not (edge["proven"] or edge.get("queued"))
     }
-    views = [nx.restricted_view(graph, (), hidden) for hidden in (unsure | later, unsure)]
+    # A rank whose own wait we cannot follow is at fault either way, if it is on a cycle and the rest wait for it.
+    blind = {
+        (meeting, member) for meeting, member in unsure if len(scene.waits.waiters(meeting)) > 1 or not member.seen
+    }
+    views = [nx.restricted_view(graph, (), hidden) for hidden in (unsure | later, unsure, blind | later)]
     # A set that waits for no other comes first.
     parts = (part for view in views for part in nx.strongly_connected_components(view))
     for cycle in (part for part in parts if len(part) > 1):
         told = {s: f"in {scene.waits.meetings_of(s)[0].title}" for s in scene.waiting if s in cycle}
         unknown = {member for meeting, member in unsure if meeting in cycle} - cycle
+        if len(set(told.values())) > 2 and any(meeting in cycle and member in cycle for meeting, member in unsure):
+            continue
         lead = f"The {plural(scene.noun, 2)} wait for each other in a cycle"
         if ruling := disagreement(scene, told, lead, len(unknown)):
             if ruling.cause == "mismatched-collective" and not ruling.topics:

@@ -99,6 +99,8 @@ def undetermined(scene: Scene) -> Ruling:
         summary = "The input shows neither a failure nor what any rank is doing."
         return Ruling("unknown", "undetermined", "low", summary, topics=["nothing-recognised"])
     suspects = _awaited(scene) if scene.waiting else []
+    if suspects:  # one that waits for nobody may be holding up a rank that we did not see
+        suspects = [subject for subject in scene.subjects if not scene.waits.meetings_of(subject)]
     topics = [
         *(["unseen-ranks"] if scene.is_partial else []),
         *(["one-sample"] if scene.samples < 2 or not scene.job.captures else []),
