@@ -12,6 +12,9 @@ from postmortem.analysis.activity import SOME_COLLECTIVE
 from postmortem.analysis.subjects import Subject, collective_under_way
 from postmortem.model.progress import Collective, GroupProgress
 
+# A count that might be of sends and receives is taken for one of collectives if it is this close to theirs.
+_NEARBY = 256
+
 
 @dataclass(eq=False, slots=True)
 class Group:
@@ -21,6 +24,7 @@ class Group:
     listed: bool = False
     """Whether `members` is the group's own list, in its order, and not just those seen to use it."""
     size: int = 0
+    has_p2p: bool = False
 
     @property
     def title(self) -> str:
@@ -167,7 +171,7 @@ class Waits:
                     wrapped += [member] if _ring_holds_all_pending(member, view) else []
             elif view.counts_p2p:
                 # A count that may include sends and receives still shows a member that is idle in this group.
-                if view.waiting is False and view.entered == seq:
+                if view.waiting is False and 0 <= view.entered - seq <= (0 if group.has_p2p else _NEARBY):
                     tally.finished += 1
                 elif not view.waiting or view.entered < seq:
                     tally.absent[member] = view.waiting is False and view.entered < seq
@@ -264,6 +268,7 @@ def _groups_of(subjects: list[Subject]) -> dict[str, Group]:
         for name, view in subject.groups.items():
             group = groups.get(name) or groups.setdefault(name, Group(name))
             group.description = group.description or view.description
+            group.has_p2p = group.has_p2p or any(entry.p2p for entry in view.recent)
             if group.listed:
                 continue
             if view.members and all(number in by_number for number in view.members):

@@ -104,9 +104,10 @@ def run(layout, fault, culprit, where, ahead):
     return Run(layout, programs, done, entered, culprit, decisive)
 
 
-def dump(job, rank, ring):
+def dump(job, rank, ring, only_unfinished=False):
     """What torch's Flight Recorder would write for `rank`, with a ring of `ring` entries."""
     groups = {name: members for name, members in job.layout.groups.items() if rank in members}
+    names = {name: str(number) for number, name in enumerate(job.layout.groups)}
     ids = dict(zip(groups, itertools.count()))
     counts, entries, status = Counter(), [], {}
     for index, op in enumerate(job.programs[rank][: job.entered[rank]]):
@@ -117,7 +118,7 @@ def dump(job, rank, ring):
             {
                 "record_id": index,
                 "pg_id": ids[op.group],
-                "process_group": (op.group, _description(op.group)),
+                "process_group": (names[op.group], _description(op.group)),
                 "collective_seq_id": counts[op.group, False],
                 "p2p_seq_id": counts[op.group, True],
                 "op_id": counts[op.group, False] + counts[op.group, True],
@@ -139,7 +140,12 @@ def dump(job, rank, ring):
         numbers["last_enqueued_collective"] = counts[op.group, p2p]
         if finished:
             numbers["last_completed_collective"] = counts[op.group, p2p]
-    config = {name: {"name": name, "desc": _description(name), "ranks": str(ranks)} for name, ranks in groups.items()}
+    config = {
+        names[name]: {"name": names[name], "desc": _description(name), "ranks": str(ranks)}
+        for name, ranks in groups.items()
+        if str(ids[name]) in status
+    }
+    entries = [entry for entry in entries if not (only_unfinished and entry["retired"])]
     whole = {"version": "2.10", "pg_config": config, "pg_status": status, "entries": entries[-ring:]}
     return pickle.dumps(whole, protocol=2)
 

@@ -16,13 +16,13 @@ def random_job(seed, fault, smallest_ring=2):
         pass
     ahead = chance.choice((0, 0, 1, 3, 8))
     job = run(layout, fault, chance.randrange(layout.size), chance.randrange(100), ahead)
-    return job, chance, chance.choice((ahead + smallest_ring, ahead + 15, 2000))
+    return job, chance, chance.choice((ahead + smallest_ring, ahead + 15, 100, 2000))
 
 
 def verdict_on(job, ranks, ring, folder):
     folder.mkdir()
     for rank in ranks:
-        (folder / f"nccl_trace_rank_{rank}").write_bytes(dump(job, rank, ring))
+        (folder / f"nccl_trace_rank_{rank}").write_bytes(dump(job, rank, ring, only_unfinished=ring == 100))
     return postmortem.diagnose(folder).verdict
 
 

@@ -29,7 +29,23 @@ def absent_rank(scene: Scene) -> Ruling | None:
         return ruling
     blamed = set(culprits)
     suspects = [s for s in (*sinks, *scene.unseen) if s not in blamed and scene.waits.awaited_at(s)]
+    suspects += [subject for subject in laggards(scene) if subject not in blamed]
     return _ruling(scene, culprits, suspects, certain=bool(proven) or culprits[0].activity.plain)
+
+
+def laggards(scene: Scene) -> list[Subject]:
+    """Ranks that wait with their peers but have enqueued less than most of them.
+
+    Such a rank's host thread may have stopped, or it may just have read a result that the others did not.
+    """
+    found = []
+    for meeting in scene.meetings:
+        waiters = [s for s in scene.waits.waiters(meeting) if scene.waits.meetings_of(s)[0] is meeting]
+        if meeting.group and meeting.seq and len(waiters) > 2:
+            counts = [waiter.groups[meeting.group.name].entered or 0 for waiter in waiters]
+            usual = Counter(counts).most_common(1)[0][0]
+            found += [waiter for waiter, count in zip(waiters, counts, strict=True) if count < usual]
+    return found
 
 
 def _is_behind(scene: Scene, subject: Subject) -> bool:

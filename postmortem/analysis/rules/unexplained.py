@@ -2,7 +2,7 @@
 
 from postmortem.analysis import claims
 from postmortem.analysis.graph import Meeting
-from postmortem.analysis.rules.absent import named_meeting
+from postmortem.analysis.rules.absent import laggards, named_meeting
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.subjects import Subject
 from postmortem.analysis.wording import counted, sentence, verb
@@ -77,7 +77,7 @@ def unfinished_rendezvous(scene: Scene) -> Ruling | None:
 
 def stuck_fabric(scene: Scene) -> Ruling | None:
     """Recognises a collective that all its members entered, with the same shapes, and that does not finish."""
-    if not scene.waiting or _awaited(scene):
+    if not scene.waiting or _awaited(scene) or laggards(scene):
         return None
     for meeting in scene.meetings:
         group, waiters = meeting.group, scene.waits.waiters(meeting)
@@ -101,6 +101,7 @@ def undetermined(scene: Scene) -> Ruling:
     suspects = _awaited(scene) if scene.waiting else []
     if suspects:  # one that waits for nobody may be holding up a rank that we did not see
         suspects = [subject for subject in scene.subjects if not scene.waits.meetings_of(subject)]
+    suspects += laggards(scene)
     topics = [
         *(["unseen-ranks"] if scene.is_partial else []),
         *(["one-sample"] if scene.samples < 2 or not scene.job.captures else []),
