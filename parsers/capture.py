@@ -23,6 +23,7 @@ def _manifest(data: bytes, source: Source) -> Iterator[Finding]:
         processes={int(pid): _status(status) for pid, status in manifest.processes.items()},
         whole_host=manifest.whole_host,
         boot_time=manifest.boot_time,
+        address=manifest.address,
         utc_offset=manifest.utc_offset,
     )
     for gap in manifest.gaps:
@@ -38,7 +39,7 @@ def _status(word: object) -> Status:
 
 def _host(data: bytes, source: Source) -> Iterator[Finding]:
     record = stored.decode(stored.HostRecord, data)
-    yield HostFacts(record.host, source, _texts(record.facts))
+    yield HostFacts(record.host, source, _texts(record.facts), record.oom_kills)
 
 
 def _source(data: bytes, source: Source) -> Iterator[Finding]:

@@ -26,7 +26,7 @@ class Collected:
     processes: int
     samples: int
     files: int
-    """Logs and cores."""
+    """The logs and dump files that were copied."""
     gaps: tuple[Gap, ...]
 
 
@@ -52,8 +52,8 @@ def collect(
         pid_all=pid_all,
         pids=list(pids),
         match=match,
-        cores=list(map(os.fspath, cores)),
-        logs=list(map(os.fspath, logs)),
+        cores=[os.fspath(path) for path in cores],
+        logs=[os.fspath(path) for path in logs],
         native=native,
         samples=samples,
         interval=interval,

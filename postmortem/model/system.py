@@ -77,6 +77,8 @@ class HostFacts:
     source: Source
     facts: Mapping[str, str]
     """Ready to show, by label: kernel, CPUs, memory, cgroup limit, accelerator."""
+    oom_kills: int | None = None
+    """In the job's cgroup, or where it has died, the collector's. They have no time, and may be an earlier run's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,3 +109,5 @@ class Capture:
     """Seconds since the epoch, on the host's clock: what the kernel's stamps count from."""
     utc_offset: int | None = None
     """Of the host's local time, in seconds east."""
+    address: str | None = None
+    """The name by which the host was reached, where it was collected from afar."""

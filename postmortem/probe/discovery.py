@@ -15,6 +15,8 @@ from postmortem.probe.procfs import Process
 
 _PATIENCE = 3.0
 _WORKERS = 4
+_SLURM_CGROUP = re.compile(r"/job_(\d+)(?:/|$)", re.MULTILINE)
+_SLURM_STEP_DAEMON = re.compile(r"slurmstepd: \[(\d+)[.\]]")
 
 
 @dataclass
@@ -44,7 +46,7 @@ class _Python:
 class _Tree:
     """The host's processes, but for us and our tools."""
 
-    def __init__(self) -> None:
+    def __init__(self, slurm_job: str | None) -> None:
         self.processes: dict[int, Process] = {}
         for pid, answer in side_by_side(procfs.process, procfs.list_numbers("/proc"), 1, _PATIENCE, math.inf):
             process = procfs.process(pid, with_arguments=False) if isinstance(answer, Exception) else answer
@@ -52,10 +54,21 @@ class _Tree:
                 self.processes[pid] = process
         ourselves = self.processes.pop(os.getpid(), None)
         self.above_us = {process.pid for process in self.ancestors(ourselves)} if ourselves else set()
+        if slurm_job is not None:
+            self.processes = {pid: one for pid, one in self.processes.items() if self._slurm_job(one) == slurm_job}
         self._children: dict[int, list[Process]] = {}
         for process in self.processes.values():
             if not runtimes.is_postmortem(process):
                 self._children.setdefault(process.parent, []).append(process)
+
+    def _slurm_job(self, process: Process) -> str | None:
+        """Its cgroup says, or else the step daemon above it, or else its environment."""
+        claims = [_SLURM_CGROUP.search(procfs.read_text(f"/proc/{process.pid}/cgroup"))]
+        claims += [_SLURM_STEP_DAEMON.match(" ".join(one.arguments)) for one in (process, *self.ancestors(process))]
+        found = next(filter(None, claims), None)
+        if found or not process.arguments:
+            return found[1] if found else None
+        return procfs.environment(process.pid).get("SLURM_JOB_ID")
 
     def others(self) -> list[Process]:
         return [process for children in self._children.values() for process in children]
@@ -85,7 +98,7 @@ def find(options: Options) -> list[Process]:
 
 
 def search(options: Options) -> Search:
-    tree, result = _Tree(), Search()
+    tree, result = _Tree(options.slurm_job), Search()
     pids = [procfs.amount(procfs.read_table(f"/proc/{pid}/status"), "Tgid") or pid for pid in options.pids]
     result.missing = [pid for pid in pids if pid not in tree.processes]
     chosen = [tree.processes[pid] for pid in pids if pid in tree.processes]
@@ -115,8 +128,7 @@ def _pythons(tree: _Tree) -> dict[int, _Python]:
 
 
 def _unreadable(process: Process) -> _Python | None:
-    program = os.path.basename(process.arguments[0]) if process.arguments else process.name
-    return _Python(process, readable=False) if program.startswith(("python", "pt_")) and process.is_alive() else None
+    return _Python(process, readable=False) if runtimes.is_named_python(process) and process.is_alive() else None
 
 
 def _examine(process: Process) -> _Python | None:

@@ -21,11 +21,9 @@ def describe_process(process: procfs.Process) -> ProcessRecord:
     known = secrets.secret_values(environment, process.arguments)
     record = describe_briefly(process)
     record.command = secrets.scrub(record.command or "", known)
-    record.environment = {
-        name: secrets.scrub(text, known) for name, text in secrets.allowed_environment(environment).items()
-    }
+    record.environment = secrets.allowed_environment(environment, known)
     record.inner_pid = procfs.inner_id(procfs.read_table(f"/proc/{pid}/status"))
-    record.versions = _versions(pid)
+    record.versions = versions(procfs.read_text(f"/proc/{pid}/maps"), f"/proc/{pid}/root")
     record.accelerators = runtimes.accelerators(pid)
     record.cgroup = limits.cgroup_memory(pid)
     return record
@@ -41,16 +39,15 @@ def describe_briefly(process: procfs.Process) -> ProcessRecord:
     )
 
 
-def _versions(pid: int) -> dict[str, str]:
-    """From the names of the folders that pip leaves beside the libraries that the process has mapped."""
-    maps = procfs.read_text(f"/proc/{pid}/maps")
+def versions(maps: str, root: str) -> dict[str, str]:
+    """From the names of the folders that pip leaves beside the libraries that a process has mapped."""
     python = next((found["version"] for found in runtimes.PYTHON_FILE.finditer(maps) if found["version"]), None)
-    versions = {"python": python} if python else {}
+    known = {"python": python} if python else {}
     for folder in dict.fromkeys(_PACKAGE_FOLDER.findall(maps)):
-        for found in map(_DISTRIBUTION.fullmatch, procfs.list_folder(f"/proc/{pid}/root{folder}")):
+        for found in map(_DISTRIBUTION.fullmatch, procfs.list_folder(root + folder)):
             if found and found[1].lower() in runtimes.PACKAGES:
-                versions.setdefault(runtimes.PACKAGES[found[1].lower()], found[2])
-    return versions
+                known.setdefault(runtimes.PACKAGES[found[1].lower()], found[2])
+    return known
 
 
 def describe_host(host: str, processes: Sequence[ProcessRecord]) -> HostRecord:
@@ -70,6 +67,8 @@ def describe_host(host: str, processes: Sequence[ProcessRecord]) -> HostRecord:
     )
     if "limit_bytes" in cgroup:
         facts["cgroup limit"] = f"{spell_bytes(cgroup['limit_bytes'])}, {spell_bytes(cgroup.get('used_bytes', 0))} used"
+    if "limit_bytes" in cgroup and "peak_bytes" in cgroup:
+        facts["cgroup peak"] = spell_bytes(cgroup["peak_bytes"])
     if cgroup.get("oom_kills"):
         facts["cgroup OOM kills"] = str(cgroup["oom_kills"])
-    return HostRecord(host, facts)
+    return HostRecord(host, facts, cgroup.get("oom_kills"))

@@ -61,9 +61,10 @@ class Folder:
             _give_to_caller(partial)
             os.replace(partial, path)
         except OSError as error:
+            raise CannotWrite(self._explain(error)) from error
+        finally:
             with contextlib.suppress(OSError):
                 os.unlink(partial)
-            raise CannotWrite(self._explain(error)) from error
 
     def _explain(self, error: OSError) -> str:
         remedy = "Pass -o with a folder that you may write to."

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, field
 
 from postmortem.probe import memory, procfs, pyspy, runtimes, secrets, tools
+from postmortem.probe.memory import environment
+from postmortem.probe.memory.space import Space, Unreadable
 from postmortem.probe.state import read_state
 from postmortem.schema.capture import StateRecord
 
@@ -45,7 +48,7 @@ class Looker:
             return Look(process, "refused", state)
         if process not in self._met:
             self._met.add(process)
-            self.secrets.update(secrets.secret_values(procfs.environment(process.pid), process.arguments))
+            self.secrets.update(secrets.secret_values(live_environment(process.pid), process.arguments))
         look = Look(process, "seen", state, is_python=self._is_python(process))
         if look.is_python:
             self._look_into_python(look, state)
@@ -74,3 +77,11 @@ class Looker:
             self.local_strings.update(dropped)
             self.secrets.update(named)
         look.threads = threads
+
+
+def live_environment(pid: int) -> dict[str, str]:
+    """With what the process has set since it started, and its secrets."""
+    variables = procfs.environment(pid)
+    with contextlib.suppress(OSError, ValueError, Unreadable), contextlib.closing(Space(pid)) as space:
+        variables.update(environment.live_environment(space))
+    return variables

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Callable
+from typing import Callable, Optional
 
 
 @dataclass
@@ -33,8 +33,14 @@ class Options:
     """The name to record, where it is not the host's own."""
     py_spy: str | None = None
     """Its path, where it is neither beside our interpreter nor on PATH."""
+    slurm_job: str | None = None
+    """Look at no process but this job's."""
     after_death: bool = False
     """Gather the kernel's record and the cgroup's counters even if there is no process, core or log."""
+
+    @property
+    def wants_processes(self) -> bool:
+        return self.pid_all or bool(self.pids) or self.match is not None
 
 
 @dataclass
@@ -44,13 +50,19 @@ class Result:
     """How many were seen."""
     samples: int
     files: int
-    """How many logs and cores were taken in."""
+    """How many logs and dump files were copied."""
     gaps: list[dict[str, str]]
     """Each has `what`, `why` and `remedy`."""
 
 
 OnProgress = Callable[[str, int, int], None]
 """Given what is being done, how much of it is done, and how much there is."""
+
+Pace = Callable[[Optional[float]], bool]
+"""Keeps many hosts in step. Given the interval that this one wants, or None if it has enough samples.
+
+It blocks until the next sample is due on all hosts. False: take no more.
+"""
 
 
 class ProbeError(Exception):
@@ -59,3 +71,8 @@ class ProbeError(Exception):
 
 class NothingFound(ProbeError):
     """There is no such process or file on this host."""
+
+    def __init__(self, message: str, refused: bool = False) -> None:
+        super().__init__(message)
+        self.refused = refused
+        """Whether there are programs that we may not look into."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from stat import S_ISREG
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 ENDED_STATES = ("Z", "X")
@@ -148,3 +149,17 @@ def read_memory(pid: int, address: int, size: int) -> bytes:
 def boot_time() -> float:
     """Seconds since the epoch, to the second, and the same in every capture."""
     return float(amount(read_table("/proc/stat", " "), "btime") or 0)
+
+
+def is_written_since(path: str, moment: float) -> bool:
+    """Whether it is a regular file, and no link, that was last written after this time since the epoch."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    return S_ISREG(status.st_mode) and status.st_mtime >= moment
+
+
+def path_through(process_folder: str, path: str) -> str:
+    """How we reach a file that a process names, which may have other mounts and another working folder."""
+    return f"{process_folder}/root{path}" if path.startswith("/") else f"{process_folder}/cwd/{path}"

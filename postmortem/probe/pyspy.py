@@ -45,13 +45,21 @@ def dump(py_spy: str, pid: int, with_locals: bool = True) -> list[Thread]:
         command = [py_spy, "dump", "--json", "--nonblocking", "--pid", str(pid), *(["--locals"] * with_locals)]
         output = tools.run(command, _SECONDS)
         if output.status == 0:
-            return parse(output.stdout)
+            return _parse(output.stdout)
         if output.status is None or any(failure in output.stderr for failure in _LASTING_FAILURES):
             break
     raise PySpyError(tools.complaint(output))
 
 
-def parse(printed: bytes) -> list[Thread]:
+def dump_core(py_spy: str, path: str, seconds: float) -> list[Thread]:
+    for extra in (["--locals"], []):
+        output = tools.run([py_spy, "dump", "--json", "--core", path, *extra], seconds)
+        if output.status == 0:
+            return _parse(output.stdout)
+    raise PySpyError(tools.complaint(output))
+
+
+def _parse(printed: bytes) -> list[Thread]:
     try:
         return [thread for thread in json.loads(printed) if isinstance(thread["frames"], list)]
     except (ValueError, TypeError, KeyError) as error:

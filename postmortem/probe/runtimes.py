@@ -92,3 +92,9 @@ def is_postmortem(process: procfs.Process) -> bool:
 
 def accelerators(pid: int) -> list[str]:
     return sorted({path for path in procfs.open_files(pid).values() if ACCELERATOR.fullmatch(path)})
+
+
+def is_named_python(process: procfs.Process) -> bool:
+    """For one whose memory we cannot see. torch names its processes `pt_main_thread` and the like."""
+    program = os.path.basename(process.arguments[0]) if process.arguments else process.name
+    return program.startswith(("python", "pt_"))

@@ -10,7 +10,7 @@ from postmortem.probe.folder import CannotWrite, Folder
 from postmortem.probe.look import Look, Looker
 from postmortem.probe.movement import Patience, compare
 from postmortem.probe.native.stacks import NativeStacks
-from postmortem.probe.options import OnProgress, Options
+from postmortem.probe.options import OnProgress, Options, Pace
 from postmortem.probe.parallel import Abandoned, side_by_side, within
 from postmortem.probe.procfs import Process
 from postmortem.probe.pyspy import encode
@@ -34,39 +34,54 @@ class Sampler:
         self._excerpts = Excerpts()
         self._latest: dict[Process, Look] = {}
         self._early_natives = 0
+        self._patience = Patience()
         self._workers = limits.workers(_BYTES_FOR_A_LOOK, per_cpu=2)
 
-    def run(self, processes: Sequence[Process]) -> None:
+    def run(self, processes: Sequence[Process], pace: Pace | None) -> None:
         for process in processes:
             self._folder.set_status(process.pid, "not-tried")
             self._write_record(process, facts.describe_briefly(process))
         self._folder.save_manifest()
-        looks = self._take_samples(processes)
+        looks = self._take_samples(processes, pace)
         self._native.take(looks, self._folder.manifest.samples - 1, last=True)
         self._write_source()
         self._note_python_gaps()
         self._native.write(self._on_progress)
 
-    def _take_samples(self, processes: Sequence[Process]) -> list[Look]:
+    def _take_samples(self, processes: Sequence[Process], pace: Pace | None) -> list[Look]:
         """Returns the last looks at the processes that are still there."""
-        began, patience = time.monotonic(), Patience()
+        if pace:
+            pace(0.0)
+        began = time.monotonic()
         latest_start = began + (self._deadline - began) * _SHARE_OF_TIME_FOR_SAMPLES
         while True:
             sample, sample_began, before = self._folder.manifest.samples, time.monotonic(), dict(self._latest)
             looks = self._take_sample(processes, sample)
             processes = [look.process for look in looks]
-            more = patience.wants_more(looks, sample_began - began) and any(look.status == "seen" for look in looks)
-            interval = patience.interval() if self._options.samples is None else 1.0
-            interval = interval if self._options.interval is None else self._options.interval
-            if self._options.samples is not None:
-                more = sample + 1 < self._options.samples
-            if not more or not processes:
+            interval = self._next_interval(looks, sample_began - began)
+            due = sample_began + (interval or 0)
+            if not processes or (interval is None and not pace):
                 return looks
-            if max(time.monotonic(), sample_began + interval) > latest_start:
-                self._folder.add_gap("Further samples", "the time limit was reached", "Pass a larger --timeout.")
+            if max(time.monotonic(), due) > latest_start:
+                if interval is not None:
+                    self._folder.add_gap("Further samples", "the time limit was reached", "Pass a larger --timeout.")
                 return looks
-            self._take_early_native(looks, before, sample)
-            time.sleep(max(0.0, sample_began + interval - time.monotonic()))
+            if interval is not None:
+                self._take_early_native(looks, before, sample)
+            if pace is None:
+                time.sleep(max(0.0, due - time.monotonic()))
+            elif not pace(interval):
+                return looks
+
+    def _next_interval(self, looks: list[Look], elapsed: float) -> float | None:
+        """None where we have enough samples."""
+        if self._options.samples is None:
+            more = self._patience.wants_more(looks, elapsed) and any(look.status == "seen" for look in looks)
+        else:
+            more = self._folder.manifest.samples < self._options.samples
+        if not more:
+            return None
+        return self._patience.interval() if self._options.interval is None else self._options.interval
 
     def _take_early_native(self, looks: list[Look], before: dict[Process, Look], sample: int) -> None:
         """Only a native stack tells a compile from a wait, and by the last sample the compile may be over."""
@@ -115,12 +130,12 @@ class Sampler:
             self._folder.add_gap("The stacks", *doctor.explain_refusal(), pid)
         if look.status == "gone":
             self._note_exit(look)
-        self._excerpts.note(look)
+        self._excerpts.note(look.threads or (), f"/proc/{pid}")
         self._latest[look.process] = look
 
     def _note_exit(self, look: Look) -> None:
         earlier = self._latest.get(look.process)
-        if earlier and not earlier.is_python:
+        if not runtimes.is_named_python(look.process) and not (earlier and earlier.is_python):
             return
         why = "it exited while we collected" if earlier else "it had exited"
         self._folder.add_gap(

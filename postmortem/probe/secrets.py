@@ -7,7 +7,7 @@ like a secret, and every value that the job itself is known to hold as one.
 from __future__ import annotations
 
 import re
-from typing import Iterable, Mapping, Sequence
+from typing import Collection, Iterable, Mapping, Sequence
 
 HIDDEN = "<hidden>"
 _SHORTEST_KNOWN = 6
@@ -40,7 +40,7 @@ _ALLOWED_VARIABLE = re.compile(
 # Whole words only, where a part of one would mislead: `tokenizer`, `max_tokens`, `author`, `monkey`.
 _SECRET_WORD = (
     r"(?:secret|passw(?:or)?d|passphrase|passcode|credential|cookie|token(?!iz|s\b|s_)|api_?key|access_?key"
-    r"|authorization|(?<![a-z])(?:auth|pass|pwd|pw|pin|otp|creds?|key|dsn|sig|signature|bearer)(?![a-z]))"
+    r"|authorization|(?<![a-z])(?:auth|pass|pwd|pw|pin(?!_mem)|otp|creds?|key|dsn|sig|signature|bearer)(?![a-z]))"
 )
 _SAYS_SECRET = re.compile(_SECRET_WORD, re.IGNORECASE)
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -56,30 +56,20 @@ _URL_USER = re.compile(r"(?<=://)[^\s/@]{1,512}(?=@)")
 _TOKEN_SHAPE = re.compile(
     r"""(?<![A-Za-z0-9])(?:(?:hf|gh[pousr]|github_pat|wandb_v1|npm)_\w{16,} | (?:sk|glpat|pypi|xox[a-z])-[\w-]{16,}
     | A[KS]IA[A-Z0-9]{16} | AIza[\w-]{30,} | ya29\.[\w.-]{16,} | eyJ[\w-]{8,4096}\.[\w-]{8,}\.[\w-]*
-    | (?<=Bearer[ ])[\w.~+/=-]{8,})
-    | -----BEGIN[A-Z ]{0,20}PRIVATE[ ]KEY-----(?:[A-Za-z0-9+/=\s]|\\n)*""",
+    | (?<=Bearer[ ])[\w.~+/=-]{8,})""",
     re.VERBOSE,
 )
-# Looking for these first is some ten times faster than trying every pattern on every line of a log.
+_PRIVATE_KEY = re.compile(r"-----BEGIN[A-Z ]{0,20}PRIVATE KEY-----(?:(?:\s|\\n)+[A-Za-z0-9+/=]{8,})*")
+# Only the lines that hold one of these are searched, which is some ten times faster on a log.
 _HINTS = (
-    *("secret", "pass", "cred", "cookie", "token", "key", "auth", "pw", "pin", "otp", "dsn", "sig", "bearer", "@"),
-    *(
-        "hf_",
-        "gh",
-        "github_pat",
-        "wandb_v1",
-        "npm_",
-        "sk-",
-        "glpat",
-        "pypi-",
-        "xox",
-        "kia",
-        "sia",
-        "aiza",
-        "ya29",
-        "eyj",
-    ),
+    *(b"secret", b"pass", b"cred", b"cookie", b"token", b"key", b"auth", b"pw", b"pin", b"otp", b"dsn", b"sig", b"@"),
+    *(b"bearer", b"hf_", b"ghp_", b"gho_", b"ghu_", b"ghs_", b"ghr_", b"_pat_", b"wandb_v1", b"npm_", b"sk-", b"glpat"),
+    *(b"pypi-", b"xox", b"akia", b"asia", b"aiza", b"ya29", b"eyj"),
 )
+_HARMLESS_VALUE = re.compile(r"True|False|None|true|false|null|\d{1,3}|\"\"|''")
+# In `the backward pass: CUDA error` and the store's `by key: /0/rank_1`, the word is prose and the rest is evidence.
+_PROSE = re.compile(r"(?<= )(?<!(?i:api) )(?:pass|token|key|signature): (?:[A-Za-z]{1,11}\b|/)")
+_LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9+=]{20,}")
 _QUOTED = re.compile(r"""(["'])(.+?)(?:\.\.\.)?\1""")
 
 _NUMBER = re.compile(r"[-+]?\d{1,7}(?:\.\d{1,9})?(?:[eE][-+]?\d{1,3})?(?::\d{1,5})?")
@@ -96,9 +86,11 @@ def says_secret(name: str) -> bool:
     return bool(_SAYS_SECRET.search(_CAMEL_HUMP.sub("_", name)))
 
 
-def allowed_environment(environment: Mapping[str, str]) -> dict[str, str]:
+def allowed_environment(environment: Mapping[str, str], known: Collection[str] = ()) -> dict[str, str]:
     """The variables that say who a rank is or how its runtime is set up."""
-    return {name: scrub(value) for name, value in sorted(environment.items()) if _ALLOWED_VARIABLE.fullmatch(name)}
+    return {
+        name: scrub(value, known) for name, value in sorted(environment.items()) if _ALLOWED_VARIABLE.fullmatch(name)
+    }
 
 
 def allowed_arguments(arguments: Sequence[str]) -> list[str]:
@@ -127,10 +119,11 @@ def _allowed_value(value: str) -> str:
 
 
 def secret_values(environment: Mapping[str, str], arguments: Sequence[str]) -> set[str]:
-    """What a process holds under a name that says secret, to be struck from any text that repeats it."""
+    """What a process holds that is named or shaped like a secret, to be struck from any text that repeats it."""
     named = [*environment.items(), *(word.partition("=")[::2] for word in arguments)]
     named += [pair for pair in zip(arguments, arguments[1:]) if _OPTION.fullmatch(pair[0])]
     values = {value for name, value in named if says_secret(name) and not value.startswith(("/", "--"))}
+    values.update(filter(_LOOKS_RANDOM.fullmatch, (*environment.values(), *arguments)))
     values.update(user.partition(":")[2] for _, value in named for user in _URL_USER.findall(value))
     return {value for value in values if len(value) >= _SHORTEST_KNOWN}
 
@@ -144,17 +137,32 @@ def scrub(text: str, known: Iterable[str] = ()) -> str:
     """The text, less the `known` values and whatever looks like a secret."""
     for value in sorted(known, key=len, reverse=True):
         text = text.replace(value, HIDDEN)
-    lowered = text.lower()
-    if not any(hint in lowered for hint in _HINTS):
-        return text
-    text = _URL_USER.sub(HIDDEN, _TOKEN_SHAPE.sub(HIDDEN, text))
-    return _NAMED_VALUE.sub(_hide_value, _OPTION_VALUE.sub(_hide_value, text))
+    if "PRIVATE KEY" in text:
+        text = _PRIVATE_KEY.sub(HIDDEN, text)
+    pieces, done = [], 0
+    for start, end in sorted(_lines_with_hints(text)):
+        pieces += (text[done:start], _scrub_line(text[start:end]))
+        done = end
+    return "".join(pieces) + text[done:]
+
+
+def _lines_with_hints(text: str) -> set[tuple[int, int]]:
+    lowered, lines = text.encode("ascii", "replace").lower(), set()
+    for hint in _HINTS:
+        at = lowered.find(hint)
+        while at >= 0:
+            end = lowered.find(b"\n", at) + 1 or len(lowered)
+            lines.add((lowered.rfind(b"\n", 0, at) + 1, end))
+            at = lowered.find(hint, end)
+    return lines
+
+
+def _scrub_line(line: str) -> str:
+    line = _URL_USER.sub(HIDDEN, _TOKEN_SHAPE.sub(HIDDEN, line))
+    return _NAMED_VALUE.sub(_hide_value, _OPTION_VALUE.sub(_hide_value, line))
 
 
 def _hide_value(found: re.Match[str]) -> str:
-    name = found[0][: found.start("value") - found.start()]
-    before = found.string[max(0, found.start() - 4) : found.start()].lower()
-    # A bare `key: /0/rank_1` is the store's, and evidence.
-    if name.startswith("key: ") and before.endswith(" ") and before != "api ":
+    if _HARMLESS_VALUE.fullmatch(found["value"]) or _PROSE.match(found.string, found.start()):
         return found[0]
-    return name + HIDDEN
+    return found.string[found.start() : found.start("value")] + HIDDEN

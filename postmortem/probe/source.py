@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from typing import AbstractSet, Iterator
+from typing import AbstractSet, Iterable, Iterator
 
-from postmortem.probe import runtimes, secrets
-from postmortem.probe.look import Look
+from postmortem.probe import procfs, runtimes, secrets
+from postmortem.probe.pyspy import Thread
 from postmortem.schema.capture import SourceRecord
 
 _LINES_AROUND = 5
@@ -20,20 +20,21 @@ _STRING = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*)\1""")
 class Excerpts:
     def __init__(self) -> None:
         self._wanted: dict[str, set[int]] = {}
-        self._readers: dict[str, set[int]] = {}
+        self._readers: dict[str, set[str]] = {}
 
-    def note(self, look: Look) -> None:
-        for frame in (frame for thread in look.threads or () for frame in thread["frames"]):
+    def note(self, threads: Iterable[Thread], process_folder: str) -> None:
+        """The files are those that the process of this folder in `/proc` sees."""
+        for frame in (frame for thread in threads for frame in thread["frames"]):
             file = frame["filename"]
             if file.endswith(".py") and runtimes.is_users(file):
                 self._wanted.setdefault(file, set()).add(frame["line"])
-                self._readers.setdefault(file, set()).add(look.process.pid)
+                self._readers.setdefault(file, set()).add(process_folder)
 
     def read(self, known_secrets: AbstractSet[str], local_strings: AbstractSet[str]) -> SourceRecord:
         """A string that a local holds was kept out of the stacks, so it is kept out of the source too."""
         files = {}
         for file, wanted in self._wanted.items():
-            lines = next(filter(None, (_read_lines(pid, file) for pid in sorted(self._readers[file]))), [])
+            lines = next(filter(None, (_read_lines(reader, file) for reader in sorted(self._readers[file]))), [])
             kept = {
                 str(number): secrets.scrub(_hide_strings(lines[number - 1], local_strings), known_secrets)[
                     :_LONGEST_LINE
@@ -65,8 +66,8 @@ def _indentation(text: str) -> int:
     return len(text) - len(text.lstrip())
 
 
-def _read_lines(pid: int, file: str) -> list[str]:
-    path = f"/proc/{pid}/root{file}" if file.startswith("/") else f"/proc/{pid}/cwd/{file}"
+def _read_lines(process_folder: str, file: str) -> list[str]:
+    path = procfs.path_through(process_folder, file)
     try:
         if not os.path.isfile(path):
             return []

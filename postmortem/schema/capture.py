@@ -40,6 +40,8 @@ class Manifest(Record):
     status: str = "seen"
     reason: str | None = None
     """Why the host was not seen."""
+    address: str | None = None
+    """The name by which the host was reached, where it was collected from afar."""
     version: str = VERSION
     finished: float | None = None
     """None where the collector was killed."""
@@ -61,6 +63,8 @@ class HostRecord(Record):
 
     host: str
     facts: dict[str, str]
+    oom_kills: int | None = None
+    """In the job's cgroup, or where it has died, the collector's; since that cgroup was made."""
 
 
 @dataclass
