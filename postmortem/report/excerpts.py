@@ -1,5 +1,6 @@
 """Chooses what to show of the parts of a diagnosis that can be long."""
 
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -8,6 +9,10 @@ from postmortem.model.diagnosis import Diagnosis, Moment, Position, ProgressView
 from postmortem.report import wording
 
 _SHORT_TIMELINE = 10
+_PACKAGES = frozenset({"python", "torch", "torch_xla", "libtpu", "jax", "jaxlib", "nccl", "cuda"})
+_OWN_TO_A_HOST = frozenset({"rank", "procid", "localid", "nodeid", "nodename", "hostname", "id", "index", "uptime"})
+_MOMENTARY = re.compile(r", (?:load [^,]*|[^,]* (?:available|free|used|in use))(?=,|$)")
+"""The part of "64 GiB, 12 GiB available" in which hosts differ by right."""
 
 
 class CodeLine(NamedTuple):
@@ -66,34 +71,33 @@ def folded_gaps(diagnosis: Diagnosis) -> list[Gap]:
 
 
 def environment_facts(diagnosis: Diagnosis) -> list[Fact]:
-    """Each label with its values, those that differ between hosts first."""
-    values: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for host in sorted(diagnosis.environment, key=wording.natural_order):
-        for label, value in diagnosis.environment[host].items():
-            values[label][value].append(host)
-    # A host of which we know next to nothing lacks a variable because we did not see it.
-    with_variables = {host for host, facts in diagnosis.environment.items() if any(map(_is_variable, facts))}
-    facts = []
-    for label, hosts_by_value in values.items():
-        if _is_variable(label) and (lacking := with_variables.difference(*hosts_by_value.values())):
-            hosts_by_value["(not set)"] = sorted(lacking, key=wording.natural_order)
-        variants = sorted((Variant(*item) for item in hosts_by_value.items()), key=lambda one: -len(one.hosts))
-        facts.append(Fact(label, variants, len(variants) > 1 and not _varies_by_right(label)))
-    return sorted(facts, key=lambda fact: (not fact.differs, _is_variable(fact.label)))
+    """Each label with its values: those that differ between hosts, then versions, hardware and variables."""
+    environment = diagnosis.environment
+    hosts = sorted(environment, key=wording.natural_order)
+    values: dict[str, dict[str, str]] = defaultdict(dict)
+    for host in hosts:
+        for label, value in environment[host].items():
+            values[label][host] = value
+    # A host of which we know next to nothing lacks a variable only because we did not see it.
+    with_variables = [host for host in hosts if any(map(_is_variable, environment[host]))]
+    facts = [_fact(label, by_host, with_variables if _is_variable(label) else []) for label, by_host in values.items()]
+    return sorted(facts, key=lambda fact: (not fact.differs, fact.label not in _PACKAGES, _is_variable(fact.label)))
+
+
+def _fact(label: str, by_host: dict[str, str], expected_on: list[str]) -> Fact:
+    steady = {value: _MOMENTARY.sub("", value) for value in set(by_host.values())}
+    differs = len(set(steady.values())) > 1
+    hosts_by_value = defaultdict(list)
+    for host, value in by_host.items():
+        hosts_by_value[steady[value] if differs else value].append(host)
+    if lacking := [host for host in expected_on if host not in by_host]:
+        hosts_by_value["(not set)"], differs = lacking, True
+    variants = sorted((Variant(*item) for item in hosts_by_value.items()), key=lambda one: -len(one.hosts))
+    return Fact(label, variants, differs and _OWN_TO_A_HOST.isdisjoint(re.split(r"[_ ]", label.lower())))
 
 
 def _is_variable(label: str) -> bool:
     return label.isupper() and "_" in label
-
-
-def _varies_by_right(label: str) -> bool:
-    words = set(label.lower().replace("_", " ").split())
-    return not words.isdisjoint(_OWN_TO_A_HOST)
-
-
-_OWN_TO_A_HOST = frozenset(
-    {"rank", "procid", "localid", "nodeid", "nodename", "hostname", "id", "index", "available", "free", "used", "load"}
-)
 
 
 def telling_progress(diagnosis: Diagnosis, most: int) -> list[ProgressView]:

@@ -73,8 +73,7 @@ _RULES = (
         r"(?!USER\b)((?:(?:users|\d{1,8}|[a-z])/(?=[\w.-]{2,40}/))?\w(?:[\w.@-]{0,62}\w)?)",
     ),
 )
-_ANY_HINT = re.compile("|".join(re.escape(hint) for rule in _RULES for hint in rule.hints))
-_SHORT = 200
+_HINTED = [(hint, rule) for rule in _RULES for hint in rule.hints]
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----")
 _PRIVATE_KEY_END = re.compile(r"-----END [A-Z ]{0,30}PRIVATE KEY")
 _LONGEST_KEY = 16_000
@@ -84,10 +83,8 @@ _KEY_LINE = re.compile(r"(?<![A-Za-z0-9+/=\\])[A-Za-z0-9+/=]{16,}|(?<=\\n)[A-Za-
 def find_secrets(text: str) -> Iterator[Span]:
     """What to remove from `text`, in no order and perhaps overlapping. No span holds a line break."""
     lower = text.lower()
-    if len(text) > _SHORT or _ANY_HINT.search(lower):
-        for rule in _RULES:
-            if any(hint in lower for hint in rule.hints):
-                yield from (Span(*found.span(1), rule.kind) for found in re.finditer(rule.pattern, text, re.MULTILINE))
+    for rule in {rule for hint, rule in _HINTED if hint in lower}:
+        yield from (Span(*found.span(1), rule.kind) for found in re.finditer(rule.pattern, text, re.MULTILINE))
     if "private key" in lower:
         yield from _private_keys(text)
     yield from (Span(start, end, NAMED_VALUES) for start, end in secret_values(text))

@@ -60,6 +60,8 @@ class Subject:
         if len(ranks) == 1:
             return wording.whereabouts(ranks[0]) if ranks[0].number is not None else ""
         hosts = sorted({rank.host for rank in ranks if rank.host}, key=wording.natural_order)
+        if len(hosts) == 1 and self.name(ranks).endswith(f" on {hosts[0]}"):
+            return ""
         return f"on {wording.listed(hosts, 3)}" if hosts else ""
 
     def introduce(self, ranks: list[RankView]) -> str:
@@ -78,7 +80,7 @@ class Subject:
 
     @property
     def extent(self) -> str:
-        """ "8 cores on 2 hosts"; empty where no rank is known."""
+        """Such as "8 cores on 2 hosts"; empty where no rank is known."""
         if not self.diagnosis.ranks:
             return ""
         ranks = wording.counted(len(self.diagnosis.ranks), self.diagnosis.noun)

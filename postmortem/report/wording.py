@@ -62,24 +62,38 @@ def listed(items: Sequence[str], most: int = 6) -> str:
 
 
 def number_ranges(numbers: Iterable[int], most: int = 6) -> str:
-    """ "0-4, 6-127"; past `most` runs, how many numbers are left."""
+    """Such as "0-4, 6-127"; past `most` runs, how many numbers are left."""
     runs: list[list[int]] = []
     for number in sorted(set(numbers)):
         if runs and runs[-1][1] == number - 1:
             runs[-1][1] = number
         else:
             runs.append([number, number])
-    shown = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs[:most])
+    shown = ", ".join(str(a) if a == b else f"{a}, {b}" if a + 1 == b else f"{a}-{b}" for a, b in runs[:most])
     rest = sum(last - first + 1 for first, last in runs[most:])
     return shown + (f" and {rest:,} more" if rest else "")
 
 
 def name_ranks(ranks: Sequence[RankView], noun: str, most: int = 6) -> str:
-    """ "ranks 0-4, 6", with the ids of those that have no number."""
+    """Such as "ranks 0-4, 6". Those that have no number go by their pids, or where that would not do, by a count."""
     numbers = [rank.number for rank in ranks if rank.number is not None]
-    ids = [rank.id for rank in ranks if rank.number is None]
-    parts = [number_ranges(numbers, most), listed(ids, max(1, most // 3))]
-    return f"{noun if len(ranks) == 1 else plural(noun)} {', '.join(filter(None, parts))}" if ranks else ""
+    others = [rank for rank in ranks if rank.number is None]
+    parts = [f"{noun if len(numbers) == 1 else plural(noun)} {number_ranges(numbers, most)}"] if numbers else []
+    pids = {rank.pid for rank in others if rank.pid}
+    if len(others) == 1:
+        parts.append(_unnumbered(others[0]))
+    elif len(pids) == len(others) > 0 and len({rank.host for rank in others}) == 1:
+        parts.append(f"pids {number_ranges(pids, most)}" + f" on {others[0].host}" * bool(others[0].host))
+    elif others:
+        parts.append(counted(len(others), f"unnumbered {noun}"))
+    return " and ".join(parts)
+
+
+def _unnumbered(rank: RankView) -> str:
+    if not rank.pid:
+        return rank.id
+    thread = rank.id.partition(f"{rank.pid}/")[2]
+    return f"pid {rank.pid}" + f", thread {thread}" * thread.isdigit() + f" on {rank.host}" * bool(rank.host)
 
 
 def whereabouts(rank: RankView) -> str:
