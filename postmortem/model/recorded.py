@@ -1,8 +1,10 @@
-"""What `run` and `watch` recorded while the job ran."""
+"""What `run`, `watch` and the torch_xla recorder kept while the job ran."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from postmortem.model.common import Source, Who
+from postmortem.model.stacks import Frame, Stack
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,8 +17,72 @@ class MemoryCurve:
 
 
 @dataclass(frozen=True, slots=True)
+class Run:
+    """What one `run` or `watch` knew of its job when it wrote a capture. Times are seconds since the epoch."""
+
+    id: str
+    host: str
+    source: Source
+    started: float
+    written: float
+    still_seconds: float = 0.0
+    """For how long the job had made no progress, until then or until its first failure."""
+    stalled: bool = False
+    """Whether that was long enough to call it a hang. Otherwise it was advancing, whatever one look at it shows."""
+    signal: str | None = None
+    """The signal from outside that told the job to end."""
+    signalled: float | None = None
+    ended: bool = False
+    exit_status: int | None = None
+    """Of the command, negative for a signal. `watch` does not learn it."""
+
+
+class Entry(NamedTuple):
+    """One thing that a core did."""
+
+    kind: str
+    """`batch`, `no-batch` (its loader ran out), `collective` (traced, not yet run), `rendezvous` or `graph`."""
+    op: str
+    """A collective's name, a rendezvous' tag, or what ran a graph: `sync`, `item`, `sync_multi`."""
+    step: int
+    seq: int
+    """How many collectives the core has traced, this one included. It compares across cores."""
+    time: float
+    source: Source
+    done: bool = True
+    site: Frame | None = None
+    """The user's line."""
+    call: str = ""
+    """What that line called: `xm.mesh_reduce`."""
+    shapes: tuple[tuple[int, ...], ...] = ()
+    """The first few."""
+    groups: str = ""
+    hash: str = ""
+    """Of a collective's operation, groups, types and shapes; of all the batches and collectives traced into a graph."""
+    compiles: int = 0
+    """How many compiles its process began during the call."""
+    cpu_seconds: float = 0.0
+    """What its thread used during a call in which the process compiled."""
+
+
+@dataclass(frozen=True, slots=True)
 class CoreLog:
-    """What the torch_xla recorder kept of one core."""
+    """What the torch_xla recorder kept of one core. `who.rank` is the core's ordinal."""
 
     who: Who
     source: Source
+    entries: tuple[Entry, ...] = ()
+    """Oldest first."""
+    world_size: int | None = None
+    replica: int = 0
+    """Its index among the cores of its process."""
+    replicas: int = 1
+    alive: float = 0.0
+    """When its process last showed a sign of life."""
+    compiling: bool = False
+    """Whether the process was compiling then."""
+    returned: bool = False
+    exception: str | None = None
+    frames: Stack = ()
+    """Of the exception."""
+    ended: float | None = None
