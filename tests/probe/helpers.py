@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.support.polling import wait_for
+from tests.support.sandbox import children_of
 
 STUCK = Path(__file__).with_name("stuck.py")
 RANK = {"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "localhost"}
@@ -63,3 +64,29 @@ def plain_gdb(sandbox, pid):
 def is_undisturbed(sandbox, pid):
     states = {state for (process, _), state in sandbox.thread_states().items() if process == pid}
     return bool(states) and not states & set("TtZ") and sandbox.status(pid)["TracerPid"] == "0"
+
+
+def outer_pid(started):
+    """A started command's pid as this machine numbers it."""
+    (pid,) = children_of(started.popen.pid)
+    return pid
+
+
+def await_tracer(sandbox, pid):
+    """Returns within microseconds of the attach."""
+    status = sandbox.proc / str(pid) / "status"
+    wait_for(lambda: any("TracerPid:\t0" not in status.read_text() for _ in range(2000)), "a tracer", interval=0)
+
+
+def family(pid):
+    """A process and its descendants, as this machine numbers them."""
+    lists = list(Path(f"/proc/{pid}/task").glob("*/children"))
+    found = [int(child) for one in lists for child in one.read_text().split()] if lists else children_of(pid)
+    return [pid, *(member for child in found for member in family(child))]
+
+
+def start_steady(sandbox, steps=10**9, pace=0.005):
+    """The healthy job, and its ranks' pids."""
+    job = sandbox.start([sandbox.python("torch"), STUCK.with_name("steady.py"), steps, pace])
+    wait_for(lambda: job.output().count("running") == 2, job.output, timeout=600)
+    return job, [int(pid) for pid in re.findall(r"running (\d+)", job.output())]

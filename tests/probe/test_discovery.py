@@ -61,3 +61,11 @@ def test_a_pid_that_is_not_there_costs_the_others_nothing(sandbox):
     dump = collect(sandbox, "--pid", job.pid, 99999, *QUICK)
     assert dump.statuses == {job.pid: "seen"}
     assert "pid 99999 on w0: there is no such process" in dump.gaps
+
+
+def test_one_slurm_job_among_two(sandbox):
+    ours, _ = (start_stuck(sandbox, "sleep", env={**RANK, "SLURM_JOB_ID": job}) for job in ("7", "8"))
+    code = (
+        "from postmortem.probe.discovery import *; print(*(p.pid for p in find(Options(pid_all=True, slurm_job='7'))))"
+    )
+    assert sandbox.run([sys.executable, "-c", code]).stdout == f"{ours.pid}\n"

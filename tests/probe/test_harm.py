@@ -5,14 +5,12 @@ import os
 import re
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.probe.helpers import ATTACH, Dump, collect, is_undisturbed, start_stuck
+from tests.probe.helpers import ATTACH, Dump, await_tracer, collect, family, is_undisturbed, outer_pid, start_stuck
 from tests.support import POSTMORTEM
 from tests.support.polling import wait_for
-from tests.support.sandbox import children_of
 
 COPY_OFTEN = """
 import math, sys
@@ -20,24 +18,6 @@ from postmortem.probe.native import snapshot
 print("copying", flush=True)
 print(sum(len(taken.threads) for taken in snapshot.take([int(sys.argv[1])] * int(sys.argv[2]), math.inf)))
 """
-
-
-def outer_pid(started):
-    """A started command's pid as this machine numbers it."""
-    (pid,) = children_of(started.popen.pid)
-    return pid
-
-
-def await_tracer(sandbox, pid):
-    """Returns within microseconds of the attach."""
-    status = sandbox.proc / str(pid) / "status"
-    wait_for(lambda: any("TracerPid:\t0" not in status.read_text() for _ in range(2000)), "a tracer", interval=0)
-
-
-def family(pid):
-    children = Path(f"/proc/{pid}/task/{pid}/children")
-    found = map(int, children.read_text().split()) if children.exists() else children_of(pid)
-    return [pid, *(member for child in found for member in family(child))]
 
 
 def test_troubled_processes_are_gaps_and_cost_the_others_nothing(sandbox):
