@@ -1,7 +1,7 @@
 """Follows a rank's wait beyond the rank: to a loader's worker, a file, a lock and its holder, the GIL."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from postmortem.analysis.activity import Activity, activity_of, is_on_cpu, native_call, read_native, waits_for_gil
@@ -10,7 +10,7 @@ from postmortem.analysis.looks import Look, look_at_main, other_user_threads, py
 from postmortem.analysis.source import Code
 from postmortem.analysis.wording import at, quote_stack
 from postmortem.model.diagnosis import Claim
-from postmortem.model.job import Process
+from postmortem.model.job import Process, Sample
 from postmortem.model.stacks import Frame
 
 
@@ -108,12 +108,17 @@ def loader_worker(process: Process, look: Look, code: Code) -> Blocker | None:
     threads = [(f"loader {_thread_name(thread)}", thread) for thread in _loader_threads(look)]
     feeds_on_workers = any(last_name(frame) == "_try_get_data" for _, thread in threads for frame in thread.frames)
     for name, worker in workers + threads if feeds_on_workers or not threads else threads:
-        doing = _worker_activity(worker, code)
-        if doing:
-            story = f"Its {name} is {doing}, {_where(worker)}."
-            location = next(iter(user_frames(worker.frames)), None)
-            return Blocker("worker", name, story, _claim(story, worker), location, doing)
+        if blocker := held_worker(name, worker, code):
+            return blocker
     return None
+
+
+def held_worker(name: str, worker: Look, code: Code) -> Blocker | None:
+    doing = _worker_activity(worker, code)
+    if doing is None:
+        return None
+    story = f"Its {name} is {doing}, {_where(worker)}."
+    return Blocker("worker", name, story, _claim(story, worker), next(iter(user_frames(worker.frames)), None), doing)
 
 
 def _loader_threads(look: Look) -> list[Look]:
@@ -149,8 +154,9 @@ def _worker_activity(worker: Look, code: Code) -> str | None:
     if "fetch" not in names[:loop] and not any(index < loop for index in user_indexes(worker.frames)):
         return None
     fetching = next((index for index, name in enumerate(names) if name in ("fetch", "_next_data")), loop)
-    own = worker.python and type(worker.python)("python", worker.frames[:fetching], worker.python.source)
-    alone = Look(type(worker.sample)(), own, worker.native, worker.task)
+    # Without the loader's own frames, which would only say that it loads data.
+    own = worker.python and replace(worker.python, frames=worker.frames[:fetching])
+    alone = Look(Sample(), own, worker.native, worker.task)
     return activity_of(alone, code, lazy_device=False).phrase
 
 

@@ -62,13 +62,16 @@ def _values(look: Look) -> dict[tuple[str, str], str]:
     }
 
 
+def counted_on(before: Look, after: Look, code: Code) -> bool:
+    return entered_more(before, after) or _differ(turns(before, code), turns(after, code))
+
+
 def stepped(before: Look, after: Look, code: Code, own_metrics: bool) -> bool:
     """Whether any number or line shows that the thread has gone on."""
     return (
-        entered_more(before, after)
+        counted_on(before, after, code)
         or _differ(user_frames(before.frames), user_frames(after.frames))
         or _differ(_values(before), _values(after))
-        or _differ(turns(before, code), turns(after, code))
         or (own_metrics and _differ(metrics(before.sample), metrics(after.sample)))
     )
 

@@ -71,17 +71,13 @@ class Scene:
     @cached_property
     def is_partial(self) -> bool:
         """Whether the job is known to have ranks of which we have nothing."""
-        unreached = any(capture.status != "seen" for capture in self.job.captures if capture.host not in self._reached)
+        unreached = any(capture.status != "seen" for capture in self.job.captures)
         return bool(self.unseen) or len(self.subjects) < (self.job.world_size or 0) or (unreached and not self.is_whole)
 
     @cached_property
     def is_whole(self) -> bool:
         """Whether we are known to have every rank."""
         return not self.unseen and len(self.subjects) >= (self.job.world_size or len(self.subjects) + 1)
-
-    @cached_property
-    def _reached(self) -> set[str]:
-        return {capture.host for capture in self.job.captures if capture.status == "seen"}
 
     def confidence(self, *doubts: bool) -> Confidence:
         """High, less a grade for each doubt, for a single sample and for ranks that we did not see."""

@@ -161,6 +161,8 @@ def _is_moving(subject: Subject, code: Code) -> bool:
     pending = any(group.waiting and not group.counts_p2p for group in subject.groups.values())
     if pending and not subject.activity.plain and all(motion.sequence_numbers(look.sample) for look in looks):
         return motion.is_current(looks, [motion.entered_more(*pair) for pair in pairwise(looks)])
+    if looks[-1].sample.capture is None:  # between two pastes only a number shows a step
+        return motion.counted_on(looks[-2], looks[-1], code)
     own_metrics = subject.rank.replica is None or subject.rank.id.count("/") < 2
     changes = [motion.stepped(before, after, code, own_metrics) for before, after in pairwise(looks)]
     return motion.is_current(looks, changes) or (not any(changes) and motion.works_between_waits(looks))

@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from postmortem.evidence.attempts import Attempt, split_attempts, with_relatives
+from postmortem.evidence.attempts import split_attempts, with_relatives
 from postmortem.evidence.captured import Folder, close_folders
 from postmortem.evidence.directory import Directory, merged
 from postmortem.evidence.loose import Roll
 from postmortem.evidence.numbering import list_ranks
 from postmortem.evidence.records import AboutProcess, AboutSample
 from postmortem.evidence.roles import assign_roles
+from postmortem.evidence.selection import choose, folders_of, forget_mended_failures, mark_gone
 from postmortem.model.common import Gap, Identity, Who
-from postmortem.model.errors import PostmortemError, UsageError
+from postmortem.model.errors import PostmortemError
 from postmortem.model.events import Event
 from postmortem.model.findings import Finding, ParsedFile
 from postmortem.model.job import Job, Process
@@ -27,12 +28,12 @@ def join(files: Iterable[ParsedFile], wanted: str | None = None) -> Job:
     captured = close_folders(folders)
     assign_roles(captured)
     attempts = split_attempts(captured)
-    attempt = _choose(attempts, wanted)
-    if attempt:
+    if attempt := choose(attempts, wanted):
         job.id, job.others = attempt.id, [other.id for other in attempts if other is not attempt]
         captured = with_relatives(attempt, captured)
-        folders = _folders_of(attempt, attempts, folders)
-    _mark_gone(captured, folders)
+        folders = folders_of(attempt, attempts, folders)
+    mark_gone(captured, folders)
+    forget_mended_failures(folders)
 
     findings = [*(_on_host(finding, folder) for folder in folders for finding in folder.rest), *loose]
     job.captures = [folder.manifest for folder in folders if folder.manifest]
@@ -72,45 +73,6 @@ def _nothing_readable(findings: list[Finding]) -> PostmortemError:
         "no readable file was found. Give a folder that `postmortem collect --pid-all` wrote, or a log."
         + "".join(reasons[:5])
     )
-
-
-def _choose(attempts: list[Attempt], wanted: str | None) -> Attempt | None:
-    if wanted is None:
-        return attempts[0] if attempts else None
-    for attempt in attempts:
-        if attempt.id == wanted or attempt.id.startswith(f"{wanted}-"):
-            return attempt
-    known = ", ".join(attempt.id for attempt in attempts) or "none, as it has no capture of a live job"
-    raise UsageError(f"no job {wanted!r} in the input. Its jobs are: {known}.")
-
-
-def _folders_of(attempt: Attempt, attempts: list[Attempt], folders: list[Folder]) -> list[Folder]:
-    """The captures that saw `attempt`, and those that saw no rank at all but were made in its time."""
-    members = set(attempt.members)
-    newer = attempts[: attempts.index(attempt)]
-    until = min((other.started for other in newer if other.started), default=float("inf"))
-
-    def belongs(folder: Folder) -> bool:
-        ranks = [process for process in folder.processes.values() if process.role == "rank"]
-        if ranks:
-            return not members.isdisjoint(ranks)
-        if folder.manifest is None:
-            return not newer
-        return (len(attempts) == 1 or (attempt.started or 0) <= folder.manifest.started) and (
-            folder.manifest.started < until
-        )
-
-    return [folder for folder in folders if belongs(folder)]
-
-
-def _mark_gone(processes: list[Process], folders: list[Folder]) -> None:
-    """A process that a later search of its host did not find has ended."""
-    last_search = {folder.host: folder for folder in folders if folder.manifest and folder.manifest.whole_host}
-    last_seen = {process: folder for folder in folders for process in folder.processes.values()}
-    for process in processes:
-        search = last_search.get(process.who.host or "")
-        if search and process in last_seen and last_seen[process].order < search.order:
-            process.status = "gone"
 
 
 def _on_host(finding: Finding, folder: Folder) -> Finding:

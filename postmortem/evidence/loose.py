@@ -28,6 +28,16 @@ def rank_in_name(file: str, *, recorder_dump: bool = False) -> int | None:
     return int(found[1]) if found else None
 
 
+def _is_of_a_namesake(dump: StackDump, process: Process) -> bool:
+    """Whether another file's dump of the same pid may be of another process: containers repeat their pids."""
+    ids = {(thread.tid, thread.pthread) for thread in dump.threads}
+    for sample in process.samples[-1:] if dump.threads else ():
+        earlier = sample.python if dump.threads[0].kind == "python" else sample.native
+        if earlier and sample.capture is None and earlier[0].source.file != dump.source.file:
+            return len(ids) < 2 or ids != {(thread.tid, thread.pthread) for thread in earlier}
+    return False
+
+
 class Roll:
     """The job's processes, looked up by whatever a piece of evidence knows of one."""
 
@@ -46,17 +56,17 @@ class Roll:
         if process.who.rank is not None and process.role == "rank":
             self._by_rank.setdefault(process.who.rank, process)
 
-    def _find(self, who: Who) -> Process | None:
+    def _find(self, who: Who, dump: StackDump | None) -> Process | None:
         by_rank = self._by_rank.get(who.rank) if who.rank is not None else None
         if by_rank and (who.pid is None or by_rank.who.pid in (None, who.pid)):
             return by_rank
         namesakes = self._by_pid.get(who.pid, ()) if who.pid is not None else ()
-        return next((process for process in namesakes if agree(process.who, who)), None)
+        return next((p for p in namesakes if agree(p.who, who) and not (dump and _is_of_a_namesake(dump, p))), None)
 
-    def process(self, who: Who, source: Source, origin: str) -> Process:
+    def process(self, who: Who, source: Source, origin: str, dump: StackDump | None = None) -> Process:
         """The process that `who` means, made anew if there is none."""
         who = self._directory.complete(who)
-        process = self._find(who)
+        process = self._find(who, dump if who.host is None else None)
         if process is None:
             process = Process(who, source, origin=origin if who.rank is not None else "")
             self.processes.append(process)
@@ -75,7 +85,8 @@ class Roll:
                 named = rank_in_name(finding.source.file, recorder_dump=isinstance(finding, Progress))
                 if named is not None and self._directory.complete(who).rank is None:
                     who, origin = who._replace(rank=named), "the file's name"
-            self._file(self.process(who, finding.source, origin), finding)
+            dump = finding if isinstance(finding, StackDump) else None
+            self._file(self.process(who, finding.source, origin, dump), finding)
 
     @staticmethod
     def _file(process: Process, finding: AboutSample | ProcessFacts) -> None:

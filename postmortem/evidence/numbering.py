@@ -10,7 +10,7 @@ from postmortem.model.common import Source, Who
 from postmortem.model.job import Job, Process, Rank
 
 _MOST_RANKS = 1 << 20
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[?::1\]?")
+_LOOPBACK = re.compile(r"loopback|localhost|127(\.\d+){3}|\[?::1\]?")
 _PER_NODE = re.compile(r"--nproc[_-]per[_-]node[= ](\d{1,4})\b")
 _SEVERAL_NODES = re.compile(r"--(nnodes[= ](?!1\b(?!:))|node[_-]rank[= ][1-9]|rdzv[_-]endpoint)")
 
@@ -27,7 +27,15 @@ def list_ranks(job: Job, stated_sizes: Iterable[int]) -> None:
     _give_sole_unclaimed_rank(job)
     _drop_surplus(job)
     _add_absent(job, parents, one_host)
+    _make_ids_unique(job.ranks)
     job.ranks.sort(key=lambda rank: (rank.number is None, rank.number or 0))
+
+
+def _make_ids_unique(ranks: list[Rank]) -> None:
+    counts = Counter(rank.id for rank in ranks)
+    for rank in ranks:
+        if counts[rank.id] > 1:
+            rank.id = f"{rank.id}@{rank.process.source}"
 
 
 def _world_size(job: Job, stated_sizes: Iterable[int]) -> int | None:
@@ -75,9 +83,15 @@ def _is_on_one_host(job: Job, parents: dict[Process, Process]) -> bool:
         environment = rank.process.environment
         if job.world_size and _local_size(rank.process, parents.get(rank.process)) == job.world_size:
             return True
-        if _LOOPBACK.fullmatch(environment.get("MASTER_ADDR", "")) or environment.get("SLURM_NNODES") == "1":
+        address = environment.get("POSTMORTEM_RENDEZVOUS") or environment.get("MASTER_ADDR", "")
+        # On the first host of several it may be the loopback address too, but then the launcher's count shows it.
+        if (
+            _LOOPBACK.fullmatch(address)
+            and rank.number != 0
+            and not _local_size(rank.process, parents.get(rank.process))
+        ):
             return True
-        if environment.get("POSTMORTEM_RENDEZVOUS") == "loopback":
+        if environment.get("SLURM_NNODES") == "1":
             return True
     if job.world_size:
         return len(job.ranks) == job.world_size or any(map(_size_on_sole_node, job.processes))

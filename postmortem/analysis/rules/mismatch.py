@@ -1,15 +1,16 @@
 """Every rank has arrived somewhere, but not at the same thing."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from typing import TypeVar
 
 import networkx as nx
 
-from postmortem.analysis import claims
+from postmortem.analysis import claims, motion
 from postmortem.analysis.frames import user_frames
 from postmortem.analysis.graph import Group
 from postmortem.analysis.position import turns
-from postmortem.analysis.rules.sides import Sides, departure, disagreement, sides_by
+from postmortem.analysis.rules.sides import Sides, calls_as_master, departure, disagreement, sides_by
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.subjects import Subject
 from postmortem.analysis.wording import at, plural
@@ -101,7 +102,8 @@ def different_places(scene: Scene) -> Ruling | None:
         return None  # the records, which agree, know better
     sides = sides_by(present, lambda subject: user_frames(subject.look.frames))
     if len(sides) == 1:
-        return (_different_turns(scene, present) or _different_shapes(scene, present)) if scene.is_whole else None
+        finer = (_different_shapes, _different_turns, _different_programs) if scene.is_whole else ()
+        return next(filter(None, (rule(scene, present) for rule in finer)), None)
     if not scene.is_whole and not _part_for_good(sides):
         return None
     return departure(scene, sides, claims.doing, f"The {plural(scene.noun, 2)} wait at different calls")
@@ -114,6 +116,8 @@ def _has_pending_record(subject: Subject) -> bool:
 def _part_for_good(sides: Sides) -> bool:
     """Whether sides could not all be the victims of a rank elsewhere, as ranks at two sync points of a step can."""
     if all(side[0].activity.state == "in-collective" for side in sides):
+        return True
+    if len(sides) == 2 and len(sides[1]) == 1 < len(sides[0]) and calls_as_master(sides[1][0]):
         return True
     callers = {tuple(frame.function for frame in user_frames(side[0].look.frames)) for side in sides}
     return sides[0][0].activity.state == "in-collective" and len(callers) > 1
@@ -132,6 +136,19 @@ def _different_shapes(scene: Scene, present: list[Subject]) -> Ruling | None:
     if ruling:
         ruling.topics = ["shapes"]
     return ruling
+
+
+def _different_programs(scene: Scene, present: list[Subject]) -> Ruling | None:
+    """Under JAX: a program that most have launched, and some fewer times. One process's own programs do not count."""
+    counts = {subject: motion.metrics(subject.look.sample) for subject in present}
+    users = Counter(name for own in counts.values() for name in own if name.startswith("Program "))
+    common = [name for name, count in users.items() if 2 * count > len(present)]
+    if not all(counts.values()):
+        return None
+    launches = {subject: {name: own.get(name, 0) for name in common} for subject, own in counts.items()}
+    return _split_on_a_value(
+        scene, launches, "in different programs", lambda name, count: f"at launch {count:,} of {name.lower()[:16]}"
+    )
 
 
 def _split_on_a_value(

@@ -14,7 +14,7 @@ from postmortem.analysis.subjects import Subject
 from postmortem.analysis.wording import at, counted, duration, plural, quote_stack, sentence, verb
 from postmortem.model.diagnosis import Claim
 
-_COMPILE_METRICS = ("UncachedCompile", "CompileTime")
+_COMPILE_METRICS = ("UncachedCompile", "CompileTime", "Programs")
 _LAGGING_SHARE = 0.6
 _CHANCE = 0.002
 """How often a healthy job may look as if it had a straggler."""

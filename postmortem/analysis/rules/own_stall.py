@@ -3,6 +3,8 @@
 from collections import Counter
 
 from postmortem.analysis import claims
+from postmortem.analysis.blockers import held_worker
+from postmortem.analysis.looks import look_at_main
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.subjects import Subject
 from postmortem.analysis.wording import at, sentence, verb
@@ -68,6 +70,17 @@ def stalled_alone(scene: Scene) -> Ruling | None:
     if ruling.cause == "compiling":
         ruling.outcome = "slow"
     return ruling
+
+
+def stuck_worker(scene: Scene) -> Ruling | None:
+    """Recognises a paste of just a loader's worker, which its sender found stuck."""
+    for process in scene.job.processes if not scene.seen else ():
+        if process.role == "loader" and process.samples:
+            look = look_at_main(process, process.samples[-1])
+            if worker := held_worker(f"loader worker {process.who.pid}", look, scene.code):
+                summary = f"The job waits for input. {worker.story}"
+                return Ruling("hang", "data-stall", "low", summary, claims=[*worker.claims], location=worker.location)
+    return None
 
 
 def _ruling(scene: Scene, stalled: list[Subject]) -> Ruling:

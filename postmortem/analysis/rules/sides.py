@@ -77,7 +77,7 @@ def _explain(scene: Scene, ruling: Ruling, peer: Subject) -> None:
     first = ruling.culprits[0]
     condition = _own_condition(scene, first, peer)
     left = loop_left(first.look, peer.look, scene.code)
-    if left and not (condition and _calls_as_master(first)):
+    if left and not (condition and calls_as_master(first)):
         frame, header = left
         loop = place(frame._replace(line=header.line))
         ruling.cause = "early-exit"
@@ -87,7 +87,7 @@ def _explain(scene: Scene, ruling: Ruling, peer: Subject) -> None:
             f"{at(peer.location)}."
         )
         ruling.claims.insert(1, Claim(f"Its peers are still in the loop at {loop}.", peer.source, (header.text,)))
-    elif _calls_as_master(first) or (condition and first.rank.number == 0):
+    elif calls_as_master(first) or (condition and first.rank.number == 0):
         ruling.topics = ["master-only-save" if "save" in _library_calls(first) else "master-only"]
     if condition:
         ruling.claims.insert(1, condition)
@@ -97,8 +97,8 @@ def _library_calls(subject: Subject) -> set[str]:
     return {last_name(frame) for frame in subject.look.frames if (frame.file or "").endswith("xla_model.py")}
 
 
-def _calls_as_master(subject: Subject) -> bool:
-    return subject.rank.number == 0 and bool(_library_calls(subject) & _MASTER_CALLS)
+def calls_as_master(subject: Subject) -> bool:
+    return subject.rank.number in (0, None) and bool(_library_calls(subject) & _MASTER_CALLS)
 
 
 def lone_caller(scene: Scene, ended: list[Subject]) -> Ruling | None:
@@ -106,7 +106,7 @@ def lone_caller(scene: Scene, ended: list[Subject]) -> Ruling | None:
     callers = scene.waiting
     if not callers or len(callers) > len(ended) or callers[0].activity.state in ("starting", "exiting"):
         return None
-    if not all(_own_condition(scene, caller, ended[0]) or _calls_as_master(caller) for caller in callers):
+    if not all(_own_condition(scene, caller, ended[0]) or calls_as_master(caller) for caller in callers):
         return None
     first = callers[0]
     summary = (
