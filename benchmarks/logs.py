@@ -25,7 +25,7 @@ def prefixed(step: int, loss: float) -> str:
 
 
 def progress_bars(step: int, loss: float) -> str:
-    bar = f"\r\x1b[32mEpoch 3: {step % 100}%|\u2588\u2588\u258c   | {step}/99999 [21:12<8:24:40, 2.23it/s, loss={loss:.3f}]\x1b[0m"
+    bar = f"\r\x1b[32mEpoch 3: {step % 100}%|\u2588\u258c  | {step}/99999 [21:12<8:24:40, 2.23it/s, {loss=:.3f}]\x1b[0m"
     return bar if step % 1000 else f"{bar}\n"
 
 

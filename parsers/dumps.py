@@ -68,6 +68,7 @@ class DumpScanner(Scanner):
 
     tool: ClassVar[str]
     outermost_first: ClassVar[bool] = False
+    printed_by_the_job: ClassVar[bool] = False
     patience: ClassVar[int] = 6
     """How many blank or foreign lines may stand between two frames of a thread."""
 
@@ -81,7 +82,7 @@ class DumpScanner(Scanner):
         self._open_bytes = 0
 
     def heading(self, line: Line) -> Who:
-        return heading_above(self.log, line, self.last_line)
+        return heading_above(self.log, line, self.last_line, strict=self.printed_by_the_job)
 
     def begin(self, line: Line, told: Who = NOBODY, heading: Who | None = None) -> Draft:
         """Start the stream's next dump. `told` is what the tool itself says of the process."""

@@ -28,6 +28,7 @@ _MAX_LINES_AFTER_TITLE = 500
 
 class FaulthandlerScanner(DumpScanner):
     tool = "faulthandler"
+    printed_by_the_job = True
     patience = 20  # Other processes go on writing meanwhile.
     triggers = (_FATAL, "Timeout (", " (most recent call first):")
 
@@ -35,9 +36,8 @@ class FaulthandlerScanner(DumpScanner):
         text = line.text.strip()
         draft = self.drafts.get(line.stream)
         if text.startswith(_FATAL):
-            reason = text[len(_FATAL) :]
             # Whatever else is fatal to the interpreter ends in `abort()`.
-            signal = next((name for start, name in _SIGNALS.items() if reason.startswith(start)), "SIGABRT")
+            signal = next((name for reason, name in _SIGNALS.items() if reason in text), "SIGABRT")
             self.begin(line).dump.fatal_signal = signal
         elif _TIMEOUT.match(text):
             self.begin(line)

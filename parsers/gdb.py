@@ -26,7 +26,7 @@ _PAGER = re.compile(r"-{1,3}Type (?:<RET> |<return> )?(?:for more|to continue), 
 _FATAL = frozenset({"SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE"})
 _PY_BT = "Traceback (most recent call first):"
 # All the frames of a thread, none of them wrapped, as `gdb -batch` prints them.
-_WHOLE_THREAD = re.compile(rb"(?:#[0-9][^\n\r]*\n)+(?:\n(?=Thread )|(?=\[Inferior))")
+_WHOLE_THREAD = re.compile(rb"(?:#[0-9][^\n\r]*\n)+(?:\n(?=Thread )|(?=\[Inferior)|\n?\Z)")
 
 
 @dataclass(slots=True)

@@ -16,6 +16,7 @@ _SAME = "[same as previous thread]"
 
 class GoogleStacksScanner(DumpScanner):
     tool = "google"
+    printed_by_the_job = True
     triggers = (" stack: ---", "--- Thread ", "(name: ")
 
     def feed(self, line: Line) -> Follow | None:

@@ -24,7 +24,7 @@ _IN_HEADING = tuple(
         ("pid", rf"(?:pid|process(?=\W{{1,3}}\d{{3}})){_NUMBER}"),
         ("task", rf"(?:task|process){_NUMBER}"),
         ("node", r"(?<!loader )(?:worker|node|host)[ :=#]{1,3}(\d{1,5})(?![\w.-])"),
-        ("local_rank", r"gpu[ :#]{1,2}(\d{1,2})(?![\w-])"),
+        ("local_rank", r"gpu[ :#]{1,2}(\d{1,2})(?![\w.%-]| %)"),
         ("host", rf"(?:(?:host(?:name)?|node|pod)[ :=]{{1,3}}|on (?!(?:host|node|pod)\b)){_NAME_OF_HOST}"),
     )
 )
@@ -45,13 +45,16 @@ _TOOL = re.compile(r"(?:# )?(?:sudo |ssh |kubectl |gcloud |srun |py-spy dump -|g
 _DECORATION = " \t#=*-_~`[]<>:|/"
 _REMARK = re.compile(r"\([^()]*\)")
 _OF_SEVERAL = re.compile(
-    r"\b(?:others?|except|rest|all|but|same|remaining|every|each|not|ranks|unlike|than|while)\b"
+    r"\b(?:others?|except|rest|all(?![ -](?:reduce|gather|to))|but|same|remaining|every|each|not|ranks|unlike|than|while)\b"
     r"|\b(?:(?:wait\w*|blocked|stuck) (?:for|on|by) (?:rank|core))\b"
     r"|\b(?:rank|core|worker|gpu)\W{0,2}\d+ ?(?:[,&~+\u2013-]|\.\.|and|to|or|through) ?\d",
     re.IGNORECASE,
 )
 _BARE_HOST = re.compile(_NAME_OF_HOST)
-_FILLER = re.compile(r"\b(?:on|of|the|from|py-spy|gdb|dump|stacks?|output|stuck|hung)\b|[\W_]", re.IGNORECASE)
+_FILLER = re.compile(
+    r"\b(?:on|of|the|from|py-spy|gdb|dump|stacks?|(?:back|stack)?trace(?:back)?|bt|process|output|stuck|hung|log|txt)\b|[\W_]",
+    re.IGNORECASE,
+)
 
 
 def merged(who: Who, fallback: Who) -> Who:
@@ -61,21 +64,27 @@ def merged(who: Who, fallback: Who) -> Who:
     return Who._make(other if own is None else own for own, other in zip(who, fallback, strict=True))
 
 
-def heading_above(log: Log, line: Line, floor: int = 0) -> Who:
-    """Whom the heading and the command right above `line` name. Line `floor`, and all above it, is something else."""
+def heading_above(log: Log, line: Line, floor: int = 0, strict: bool = False) -> Who:
+    """Whom the heading and the command right above `line` name. Line `floor`, and all above it, is something else.
+
+    `strict` is for what a job prints itself, below lines of its own such as `== rank 0 saves ==`. Then a heading must
+    say nothing but the name.
+    """
     who = NOBODY
     if line.number - 1 <= floor:
         return who
     for above in islice(dropwhile(lambda above: above.number >= line.number, log.before()), _REACH):
-        # `[rank 3]` on a line of its own is a heading, though it was peeled as a prefix.
-        text = above.text.strip() or ("" if above.who.rank is None or line.stream else f"rank {above.who.rank}")
+        text = above.text.strip()
+        if not (text or line.stream) and above.raw.endswith("]") and above.who.rank is not None:
+            text = f"rank {above.who.rank}"  # On a line of its own, `[rank 3]` is a heading, and no prefix.
         if above.number <= floor or len(text) > _MAX_LENGTH:
             break
         if not text.strip(_DECORATION) or is_progress_bar(text):
             continue
         named = in_command(text)
         if named is None:
-            named = in_heading(text) if not above.text or above.stream in ((), line.stream) else NOBODY
+            typed = not above.text or (above.stream in ((), line.stream) and "level" not in above.fields)
+            named = in_heading(text, strict) if typed else NOBODY
             if named == NOBODY or any(a is not None and b is not None for a, b in zip(who, named, strict=True)):
                 break
         who = merged(who, named)
@@ -97,7 +106,7 @@ def in_command(text: str) -> Who | None:
     return merged(Who(**fields), in_heading(f"{comment}:"))
 
 
-def in_heading(text: str) -> Who:
+def in_heading(text: str, strict: bool = False) -> Who:
     """Whom a heading names. One that speaks of several processes, and a line of a log, name nobody."""
     if _OF_SEVERAL.search(_REMARK.sub("", text)):
         return NOBODY
@@ -114,7 +123,8 @@ def in_heading(text: str) -> Who:
     bare = rest.strip(_DECORATION + "(),")
     if "host" not in fields and (set_off or fields) and _BARE_HOST.fullmatch(bare) and not _is_file_or_tool(bare):
         fields["host"], rest = bare, ""
-    if set_off or text.rstrip("*_`").endswith(":") or not _FILLER.sub("", _REMARK.sub("", rest)):
+    introduces = set_off or text.rstrip("*_`").endswith(":")
+    if (introduces and not strict) or not _FILLER.sub("", _REMARK.sub("", rest)):
         return Who(**fields)
     return NOBODY
 

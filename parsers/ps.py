@@ -13,7 +13,10 @@ _MEANINGS = {
     **dict.fromkeys(("CMD", "COMMAND"), "command"),
     **dict.fromkeys(("STAT", "S"), "state"),
     **dict.fromkeys(("LWP", "SPID", "TID"), "tid"),
-    "PID": "pid", "PPID": "parent", "RSS": "rss", "WCHAN": "channel",
+    "PID": "pid",
+    "PPID": "parent",
+    "RSS": "rss",
+    "WCHAN": "channel",
 }
 _HEADING = re.compile(r"[A-Z%][A-Z%+/_-]{0,12}")
 # `grep` drops the header, so the two commonest tables are known by their rows.

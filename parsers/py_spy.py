@@ -1,7 +1,7 @@
 """`py-spy dump` as text, with or without `--native`, `--locals` and `--subprocesses`."""
 
 import re
-from itertools import islice
+from itertools import islice, takewhile
 
 from postmortem.model.common import Who
 from postmortem.model.stacks import Frame, Stack, Thread
@@ -24,8 +24,10 @@ _FILE = re.compile(r"\.(?:py|pyx|so|cc?|cpp|cu|h|hpp|rs|S)\b|^<.*>$|^python[\d.]
 _NATIVE_FILE = re.compile(
     r"\.(?:so(?:\.[\d.]{1,20})?|dylib|cc?|cpp|cxx|cu|h|hpp|tcc|inc|rs|S)$|(?:^|/)python[\d.]{0,6}$"
 )
-_WHOLE_THREAD = re.compile(rb"(?:    [^ \n][^\n\r]*\)\n)+(?=Thread |\n(?:Process |\$ ))")
+_WHOLE_THREAD = re.compile(rb"(?:    [^ \n][^\n\r]*\)\n)+(?=Thread |\n(?:Process |\$ )|\n?\Z)")
 _REACH = 40
+_MAX_LINES_OF_COMMAND = 30
+"""A terminal wraps a long one."""
 _MAIN = -1
 
 _blocks: Memo[bytes, Stack] = Memo(16 << 20)
@@ -58,7 +60,7 @@ class PySpyScanner(DumpScanner):
         if header := _HEADER.match(text):
             return self._header(line, header)
         if version := _VERSION.match(text):
-            if draft := self._begin_process(line):
+            if draft := self._begin_process(line, _MAX_LINES_OF_COMMAND):
                 self.log.emit(ProcessFacts(draft.dump.who, line.source, versions={"python": version[1]}))
                 self.last_line = line.number
             return None
@@ -69,22 +71,26 @@ class PySpyScanner(DumpScanner):
             return self.accept(draft, line.number)
         return self.pass_over(draft)
 
-    def _begin_process(self, line: Line) -> Draft | None:
-        """Start a dump if `Process N:` stands above. It is looked for, and no trigger, because logs say it too."""
+    def _begin_process(self, line: Line, lines: int) -> Draft | None:
+        """Start a dump if `Process N:` stands within so many lines above. It is no trigger, since logs say it too."""
         if line.number - 1 <= self.last_line and not line.stream:
             return None
-        near = islice(self.log.before(), _REACH if line.stream else 4)
-        own = (above for above in near if above.text and above.stream == line.stream)
-        above = next(own, None)
-        draft = self.drafts.get(line.stream)
-        if not above or not (process := _PROCESS.match(above.text.strip())):
+        near = takewhile(lambda above: line.stream or above.number > self.last_line, self.log.before())
+        own = (above for above in islice(near, _REACH) if above.text and above.stream == line.stream)
+        rest = ""
+        for above in islice(own, lines):
+            if process := _PROCESS.match(above.text.strip()):
+                break
+            rest = above.text + rest
+        else:
             return None
+        draft = self.drafts.get(line.stream)
         if draft and draft.dump.source == above.source:
             return None
         before = next(own, None)
         signal = _SIGNAL.match(before.text.strip()) if before else None
         draft = self.begin(before if before and signal else above, Who(pid=int(process[1])))
-        draft.dump.source, draft.dump.command = above.source, process[2]
+        draft.dump.source, draft.dump.command = above.source, process[2] and process[2] + rest
         draft.dump.fatal_signal = _CORE_SIGNALS.get(signal[1]) if signal else None
         self.last_line = line.number - 1
         return draft
@@ -96,7 +102,7 @@ class PySpyScanner(DumpScanner):
             thread.pthread = int(address, 16) if address else int(number)
         else:
             thread.tid = int(number)
-        self._begin_process(line)
+        self._begin_process(line, 1)
         draft = self.draft_for(line, _MAIN if name == "MainThread" else thread.tid or thread.pthread)
         self.begin_thread(draft, thread)
         if block := self.log.take(_WHOLE_THREAD):

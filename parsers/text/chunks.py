@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Callable, Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 CHUNK_BYTES = 256 << 10
 
@@ -30,16 +30,23 @@ _ENTITY = re.compile(rb"&(?:lt|gt|quot|amp|#39|#x27);")
 _OF_PROGRESS = re.compile(rb"(?:\d%|it/s|s/it|ETA|\d/\d)[^\r]*")
 
 
-def chunks(stream: IO[bytes], on_endless_line: Callable[[], None]) -> Iterator[bytes]:
-    """Each chunk ends with a line feed, or with a carriage return where its last line goes on in the next."""
+class Chunk(NamedTuple):
+    data: bytes
+    """It ends with a line feed, or with a carriage return where its last line goes on in the next."""
+    is_last: bool
+
+
+def chunks(stream: IO[bytes], on_endless_line: Callable[[], None]) -> Iterator[Chunk]:
+    """`stream` must give as much as it is asked for, until it ends."""
     rest = b""
-    returns_end_lines = None
-    while block := stream.read(CHUNK_BYTES):
-        if returns_end_lines is None:
-            returns_end_lines = _returns_end_lines(block)
-        if returns_end_lines:
-            block = block.replace(b"\r", b"\n")
+    block = stream.read(CHUNK_BYTES)
+    returns_end_lines = _returns_end_lines(block)
+    while True:
         data = rest + (block.replace(b"\0", b"") if b"\0" in block else block)
+        if returns_end_lines:
+            data = data.replace(b"\r", b"\n")
+        if len(block) < CHUNK_BYTES:
+            break
         end = data.rfind(b"\n") + 1
         if not end and len(data) >= CHUNK_BYTES:
             end = data.rfind(b"\r") + 1
@@ -47,11 +54,11 @@ def chunks(stream: IO[bytes], on_endless_line: Callable[[], None]) -> Iterator[b
                 on_endless_line()
                 data += b"\r"
                 end = len(data)
-        rest = data[end:]
         if end:
-            yield _as_shown(data[:end])
-    if rest:
-        yield _as_shown(rest + b"\n")
+            yield Chunk(_as_shown(data[:end]), is_last=False)
+        rest, block = data[end:], stream.read(CHUNK_BYTES)
+    if data:
+        yield Chunk(_as_shown(data if data.endswith(b"\n") else data + b"\n"), is_last=True)
 
 
 def _returns_end_lines(start: bytes) -> bool:

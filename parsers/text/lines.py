@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from typing import Any
 
 from postmortem.model.common import Source, Who
 from postmortem.parsers.interning import Memo
 from postmortem.parsers.text.envelopes import open_record
-from postmortem.parsers.text.prefixes import Layer, peel
+from postmortem.parsers.text.prefixes import Layer, is_followed_by_prefix, peel
 from postmortem.parsers.text.scanner import Line
 
 MAX_LINE = 16 << 10
@@ -38,6 +37,8 @@ class Splitter:
     """Remembers, for one file, which of the doubtful prefixes its lines really have."""
 
     def __init__(self, neighbours: Callable[[], Iterable[str]]) -> None:
+        self.writer = NOBODY
+        """Of a line with no prefix."""
         self._neighbours = neighbours
         self._believed: Memo[tuple[str, str], bool] = Memo(1000)
         self._whos: Memo[Who, Who] = Memo(100_000)
@@ -45,7 +46,7 @@ class Splitter:
 
     def split(self, text: str, source: Source, wanted: Callable[[str], object]) -> Iterator[Line]:
         """The lines in `text`. Where it was redrawn, `wanted` chooses among what was drawn over."""
-        outer = Line("", "", source, NOBODY, (), _NO_FIELDS)
+        outer = Line("", "", source, self.writer, (), _NO_FIELDS)
         text, outer = self._unwrap(text, outer)
         if "\r" not in text and "\n" not in text and len(text) <= MAX_LINE:
             yield from self._writers(text, outer)
@@ -131,12 +132,22 @@ class Splitter:
         shape = _shape(layer)
         if self._believed.get(shape):
             return True
+        if is_followed_by_prefix(layer):
+            return self._believed.keep(shape, True)
         # A file full of false prefixes is asked about ever more rarely.
         self._doubts += 1
         if self._doubts > 1000 and self._doubts % 100:
             return False
-        alike = (text for text in self._neighbours() if shape in map(_shape, peel(text, lambda _: True)))
-        return self._believed.keep(shape, len(list(islice(alike, _NEIGHBOURS_NEEDED))) == _NEIGHBOURS_NEEDED)
+        near = (other for text in self._neighbours() for other in peel(text, lambda _: True))
+        alike = [layer, *(other for other in near if _shape(other) == shape)]
+        return self._believed.keep(shape, len(alike) > _NEIGHBOURS_NEEDED and not _is_a_list(alike))
+
+
+def _is_a_list(layers: list[Layer]) -> bool:
+    """In a numbered list each line has its own number and its own text. Writers repeat the one or the other."""
+    labels = {match[0] for _, match in layers}
+    texts = {match.string[match.end() :].translate(_DIGITS) for _, match in layers}
+    return len(labels) == len(texts) == len(layers)
 
 
 def is_progress_bar(text: str) -> bool:

@@ -9,7 +9,7 @@ from typing import IO
 from postmortem.model.clock import Stamp
 from postmortem.model.common import Gap, Source
 from postmortem.model.findings import Finding
-from postmortem.parsers.text.chunks import chunks
+from postmortem.parsers.text.chunks import Chunk, chunks
 from postmortem.parsers.text.kept import Kept
 from postmortem.parsers.text.lines import MAX_LINE, Splitter, is_progress_bar
 from postmortem.parsers.text.scanner import Follow, Line, Scanner, Stream
@@ -31,6 +31,7 @@ class _Window:
 
     def __init__(self) -> None:
         self.data = b""
+        self.is_last = False
         self.start = 0
         """Of the current line."""
         self.end = 0
@@ -39,10 +40,10 @@ class _Window:
         """Of the current line."""
         self._line_feeds = 0
 
-    def load(self, chunk: bytes) -> None:
+    def load(self, chunk: Chunk) -> None:
         reach = max(len(self.data) - _LOOK_BACK_BYTES, 0)
         tail = self.data[(reach and self.data.find(b"\n", reach) + 1) or reach :]
-        self.data = tail + chunk
+        self.data, self.is_last = tail + chunk.data, chunk.is_last
         self.start = self.end = len(tail)
 
     def consume(self, end: int) -> None:
@@ -201,10 +202,13 @@ class _Pipeline:
         if not line or len(line.text) + 1 != window.end - window.start or self.verbatim:
             return b""
         found = lines.match(window.data, window.end)
-        if not found:
+        if not found or (found.end() == len(window.data) and not window.is_last):
             return b""
         window.consume(found.end())
         return found[0]
+
+    def attribute(self, who: Who) -> None:
+        self._splitter.writer = who
 
     def mute(self, trigger: str) -> None:
         if trigger not in self._muted:

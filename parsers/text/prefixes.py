@@ -25,7 +25,8 @@ _END = r"(?: |$)"
 _LEVEL = r"(?P<level>DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL)"
 _PLACE = r"(?P<place>[^\s\]]{1,300}:\d{1,7})"
 _GLOG = rf"(?P<level>[IWEFV])(?P<time>(?:\d{{4}})?\d{{4}} {TIME_OF_DAY}) {{1,12}}"
-_NOT_HOSTS = r"(?!(?:python|slurmstepd|cuda|mlx|eth|ib|nvidia|step|epoch|iter|layer|gpu\d:|pt_|arg|e?r[a-z]{0,2}\d+:))"
+_NOT_HOSTS = r"(?!(?:python|slurmstepd|(?:cuda|eth|ib|nvidia|step|epoch|iter|layer|arg|[rx])-?\d+:))"
+RANK_IN_NAME = rf"(?<![a-z])(?<!node[_-])(?<!local[_-])rank[_-]?(?P<rank>{_N})"
 
 PREFIXES = (
     Prefix("Markdown's quote", r">{1,2}(?: |$)"),
@@ -37,6 +38,13 @@ PREFIXES = (
     Prefix("a script's own", rf"\[rank[ =_]?(?P<rank>{_N})(?:/\d{{1,9}})?\](?::?{_END})"),
     Prefix("torchrun", rf"\[(?:default|rank|trainer|worker)_?(?P<local_rank>{_N})\]:"),
     Prefix("torchrun, with another role", rf"\[[a-z][a-z_-]{{2,30}}(?P<local_rank>{_N})\]:", doubtful=True),
+    Prefix("torchrun, with no role", r"\[(?P<local_rank>\d{1,2})\]:(?=.)", doubtful=True),
+    Prefix("SageMaker", rf"\[{_N},mpirank:(?P<task>{_N}),(?P<host>{_HOST})\]<std(?:out|err)>:"),
+    Prefix(
+        "grep, over several files",
+        rf"(?P<stream>(?:[\w./-]{{0,200}}?{RANK_IN_NAME}|[\w./-]{{1,200}})"
+        rf"\.(?:log|out|err|txt))(?::{_N}:|-{_N}-|:(?! ))",
+    ),
     Prefix("xla_dist", rf"(?P<host>{_IP}) \[(?P<node>{_N})\]{_END}"),
     Prefix("Open MPI, Horovod", rf"\[(?:[\w.@-]{{1,100}},)?(?P<task>{_N})\] ?<std(?:out|err)>:"),
     Prefix("Open MPI's own", r"\[(?P<host>[A-Za-z][\w.-]{0,99})(?<!\.py)(?<!\.cc)(?<!pp):(?P<pid>\d{5,7})\] "),
@@ -100,8 +108,24 @@ def peel(text: str, believe: Callable[[Layer], bool]) -> list[Layer]:
         row = (found.lastindex or 0) - 1
         start = found.end() - len(found[0].lstrip(" \t"))
         match = _PATTERNS[row].match(text, start)
-        if not match or (PREFIXES[row].doubtful and not believe((PREFIXES[row], match))):
+        if not match or (PREFIXES[row].doubtful and (_repeats(match, layers) or not believe((PREFIXES[row], match)))):
             break
         layers.append((PREFIXES[row], match))
         position = match.end()
     return layers
+
+
+def _repeats(match: re.Match[str], layers: list[Layer]) -> bool:
+    """Whether it says again what an outer prefix said, as the numbers of a list would under `srun -l`."""
+    said = {name for _, outer in layers for name, value in outer.groupdict().items() if value}
+    return (
+        ("task" in said or "pid" in said)
+        if "task" in match.re.groupindex
+        else any(outer.re is match.re for _, outer in layers)
+    )
+
+
+def is_followed_by_prefix(layer: Layer) -> bool:
+    """Whether one that is in no doubt comes next."""
+    found = _ANY.match(layer[1].string, layer[1].end())
+    return bool(found and not PREFIXES[(found.lastindex or 0) - 1].doubtful)

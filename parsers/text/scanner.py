@@ -81,8 +81,11 @@ class Log(Protocol):
     def take(self, lines: re.Pattern[bytes]) -> bytes:
         """Consume the whole lines that the pattern matches right below the current one. No scanner is fed them.
 
-        This is a short cut only. It gives nothing where the current line has a prefix, and may stop short.
+        This is a short cut only. It gives nothing where the current line has a prefix, or the match may not be whole.
         """
+
+    def attribute(self, who: Who) -> None:
+        """Take the lines below for those of `who`, as far as their own prefixes do not say otherwise."""
 
     def mute(self, trigger: str) -> None:
         """Stop looking for a trigger in this file, because it has proved to be part of the ordinary output."""

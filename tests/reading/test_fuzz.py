@@ -35,7 +35,7 @@ ODD = [
 ]
 PUMPS = [" ", "a", "1", "(", "[", ":", ".", "a ", "1 ", ", ", "a=", "a.", "a/", "\t", '"', "=", "-", "*", "a (", ") "]
 SLOW_SECONDS = 0.15
-"""Of CPU, for one line of the greatest length. Linear work takes a few milliseconds, and quadratic work about a second."""
+"""Of CPU, for one line of the greatest length. Linear work takes milliseconds, and quadratic work a second."""
 
 
 @cache

@@ -34,6 +34,12 @@ def test_faulthandler_dumps_without_a_title_end_with_their_main_thread():
     assert [len(dump.threads) for dump in dumps] == [2, 2]
 
 
+@pytest.mark.parametrize(("above", "rank"), [("rank 3:", 3), ("=== rank 3 saves ===", None), ("[rank3]:", None)])
+def test_a_line_of_the_log_does_not_number_a_death(above, rank):
+    [dump] = dumps_in(f"{above}\nFatal Python error: Aborted\n\nThread 0x1 (most recent call first):\n")
+    assert dump.who.rank == rank
+
+
 def test_a_traceback_is_no_dump():
     assert dumps_in('Traceback (most recent call last):\n  File "a.py", line 3, in f\nKeyError: 1\n') == []
 
@@ -81,7 +87,7 @@ def test_ps_and_status():
 
 @pytest.mark.parametrize(("title", "pids"), [("Tasks: 1 total", [90]), ("Threads: 1 total", [])])
 def test_top(title, pids):
-    table = "PID USER PR NI VIRT RES SHR S %CPU %MEM TIME+ COMMAND\n90 me 20 0 9.1g 2.0g 1.0g T 0.0 1.2 3:20.1 pt_main_thread"
+    table = "PID USER PR NI VIRT RES SHR S %CPU %MEM TIME+ COMMAND\n90 me 20 0 9g 2g 1g T 0.0 1.2 3:20.1 pt_main_thread"
     assert [state.who.pid for state in of_type(findings_in(f"{title}\n\n{table}"), ProcessState)] == pids
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from postmortem.model.clock import Stamp
 from postmortem.model.common import Gap, Identity, Who
+from postmortem.parsers.sections import SectionScanner
 from postmortem.parsers.text import chunks, kept
 from postmortem.parsers.text.lines import MAX_LINE
 from postmortem.parsers.text.scanner import Follow, Scanner
@@ -41,6 +42,11 @@ PREFIXES = {
     "[1,3]<stderr>:": Who(task=3),
     "[prterun-n1-77@1,3]<stdout>:": Who(task=3),
     "[3]<stderr>:": Who(task=3),
+    "[1,mpirank:3,algo-1]<stderr>:": Who(task=3, host="algo-1"),
+    "[1]:": Who(local_rank=1),
+    "logs/rank_3.log:812:": Who(rank=3),
+    "logs/node_rank_3.log:7:": Who(),
+    "gpu1: ": Who(host="gpu1"),
     "[3] ": Who(task=3),
     "[n1:00090] ": Who(host="n1", pid=90),
     "[pod/job-2/main] ": Who(host="job-2"),
@@ -90,6 +96,19 @@ def test_prefixes(prefix, who):
 def test_what_only_looks_like_a_prefix_stays(text):
     [line] = fed(f"a\nb\n{text}\nc\n")
     assert (line.text, line.who) == (text, Who())
+
+
+@pytest.mark.parametrize(
+    ("text", "task"),
+    [
+        ("0: start\n1: BOOM\n2: end\n", None),
+        ("0: step 5\n1: BOOM\n2: step 6\n", 1),
+        ("1: [rank1]: BOOM\n", 1),
+        ("7: 0: a\n7: 1: BOOM\n7: 2: a\n", 7),
+    ],
+)
+def test_tasks_are_told_from_a_numbered_list(text, task):
+    assert fed(text)[0].who.task == task
 
 
 @pytest.mark.parametrize(
@@ -235,3 +254,26 @@ def test_findings_stay_within_their_budget(monkeypatch):
 def test_a_fault_in_a_scanner_costs_one_line():
     gap, *others = findings_in("BOOM\nBOOM bug\nBOOM\n", (Emitting,))
     assert (gap.what, len(others)) == ("Line 2 of input", 2)
+
+
+@pytest.mark.parametrize(
+    ("above", "who"),
+    [
+        ("==> logs/rank2.log <==\na\n\n==> logs/rank3.log <==", Who(rank=3)),
+        ("==> logs/rank2.log <==\na\n\n==> agent.log <==", Who()),
+        ("$ tail -n 5 out/rank_3.err | cut -c-80", Who(rank=3)),
+        ("$ cat rank2.log rank3.log", Who()),
+        ("$ cat rank1*.log", Who()),
+        ("$ grep rank3 job.log", Who()),
+        ("$ cat rank3.log\na\nroot@n1:/srv# squeue", Who()),
+        ("```\n$ cat rank3.log\na\n```", Who()),
+        ("me@login:~$ cat slurm-7.out", Who()),
+        ("me@n1:~$ sudo dmesg -T | tail", Who(host="n1")),
+        ("me@login:~$ ssh n2 journalctl -k", Who(host="n2")),
+        ("$ kubectl logs -n ml --previous job-2 -c main", Who(host="job-2")),
+        ("$ kubectl logs -l job=a", Who()),
+    ],
+)
+def test_a_section_of_a_paste_is_of_the_log_that_it_shows(above, who):
+    [found] = findings_in(f"{above}\nstep 1\nBOOM\n", (SectionScanner, Emitting))
+    assert found.who == who

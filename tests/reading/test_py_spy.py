@@ -24,6 +24,11 @@ def test_subprocesses():
     assert [(facts.who.pid, facts.parent) for facts in of_type(findings, ProcessFacts) if facts.parent] == [(91, 90)]
 
 
+def test_a_command_that_the_terminal_wrapped():
+    [dump] = dumps_in("rank 3:\n" + process(90).replace("a.py\nPython", "a.py --lo\ncal_rank=1\nPython"))
+    assert (dump.who, dump.command) == (Who(pid=90, rank=3), "python a.py --local_rank=1")
+
+
 def test_headers():
     [dump] = dumps_in('Thread 0x7F01 (active+gil): "a"\n    f (a.py)\nThread 91 (idle)\n')
     assert [(t.tid, t.pthread, t.name, t.active, t.owns_gil, t.frames) for t in dump.threads] == [
@@ -69,6 +74,8 @@ def test_equal_stacks_are_one_object():
         ("--- worker 2 ---", Who(node=2)),
         ("=== gpu-07 ===", Who(host="gpu-07")),
         ("=== host w1 ===\nrank 3:", Who(host="w1", rank=3)),
+        ("rank 3 (GPU 0%), waiting in all-reduce:", Who(rank=3)),
+        ("Rank 3 backtrace", Who(rank=3)),
         ("GPU 1:", Who(local_rank=1)),
         ("$ ssh -p 22 me@n2 py-spy dump -p 90", Who(host="n2")),
         ("me@n2:~/run$ sudo py-spy dump --pid 90  # rank 3", Who(host="n2", rank=3)),

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import IO, NamedTuple, NoReturn
 
 from postmortem.evidence.reading.parsing import parse_entry
-from postmortem.evidence.reading.sharing import share
+from postmortem.evidence.reading.sharing import pickled, share
 from postmortem.evidence.reading.walk import Entry
 from postmortem.model.findings import ParsedFile
 from postmortem.parsers import registry
@@ -106,7 +106,7 @@ def _serve(batches: list[list[Entry]], verbatim: bool, pipe: int, inherited: lis
             os.close(descriptor)
         with os.fdopen(pipe, "wb") as results:
             for batch in batches:
-                results.write(pickle.dumps(list(_parse(batch, verbatim)), pickle.HIGHEST_PROTOCOL))
+                results.write(pickled(list(_parse(batch, verbatim))))
                 results.flush()
     finally:
         os._exit(0)

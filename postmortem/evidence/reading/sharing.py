@@ -1,6 +1,10 @@
-"""Makes equal stacks and member lists one object again, after a worker's pickle has made copies of them."""
+"""Carries findings from a worker to its parent, where equal stacks and member lists become one object again."""
 
-from dataclasses import replace
+import io
+import pickle
+from dataclasses import fields, is_dataclass, replace
+from functools import cache
+from typing import Any
 
 from postmortem.model.findings import ParsedFile
 from postmortem.model.progress import GroupProgress, Progress
@@ -8,6 +12,29 @@ from postmortem.model.stacks import Stack, StackDump
 from postmortem.parsers.interning import Memo, intern_stack
 
 _members: Memo[tuple[int, ...], tuple[int, ...]] = Memo(4 << 20)
+
+
+@cache
+def _arguments(kind: type) -> tuple[str, ...] | None:
+    """The fields of a dataclass that its constructor alone can make again."""
+    if is_dataclass(kind) and all(field.init and not field.kw_only for field in fields(kind)):
+        return tuple(field.name for field in fields(kind))
+    return None
+
+
+class _Pickler(pickle.Pickler):
+    """Has dataclasses made by their constructors, which is several times faster than their own way."""
+
+    def reducer_override(self, value: Any) -> Any:
+        kind: type = type(value)
+        names = _arguments(kind)
+        return (kind, tuple([getattr(value, name) for name in names])) if names else NotImplemented
+
+
+def pickled(batch: list[ParsedFile]) -> bytes:
+    data = io.BytesIO()
+    _Pickler(data, pickle.HIGHEST_PROTOCOL).dump(batch)
+    return data.getvalue()
 
 
 class _Originals:
