@@ -42,7 +42,7 @@ def _placed(finding: Finding, sources: list[Source]) -> Finding:
     if isinstance(finding, StackDump):
         for thread in finding.threads:
             thread.source = place(thread.source)
-    return replace(finding, source=place(finding.source)) if hasattr(finding, "source") else finding  # type: ignore[call-arg,arg-type]
+    return replace(finding, source=place(finding.source)) if hasattr(finding, "source") else finding  # type: ignore[arg-type]
 
 
 DOCUMENT = DocumentFormat("Cloud Logging's JSON", lambda head: bool(_START.match(head)), _parse, max_bytes=64 << 20)

@@ -52,7 +52,8 @@ _OF_SEVERAL = re.compile(
 )
 _BARE_HOST = re.compile(_NAME_OF_HOST)
 _FILLER = re.compile(
-    r"\b(?:on|of|the|from|py-spy|gdb|dump|stacks?|(?:back|stack)?trace(?:back)?|bt|process|output|stuck|hung|log|txt)\b|[\W_]",
+    r"\b(?:on|of|the|from|py-spy|gdb|dump|stacks?|(?:back|stack)?trace(?:back)?|bt|process|output|stuck|hung|log|txt)\b"
+    r"|[\W_]",
     re.IGNORECASE,
 )
 

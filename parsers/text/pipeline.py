@@ -7,7 +7,7 @@ from itertools import islice
 from typing import IO
 
 from postmortem.model.clock import Stamp
-from postmortem.model.common import Gap, Source
+from postmortem.model.common import Gap, Source, Who
 from postmortem.model.findings import Finding
 from postmortem.parsers.text.chunks import Chunk, chunks
 from postmortem.parsers.text.kept import Kept
