@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from postmortem.api.collect import Collected, OnProgress, Options, collect_here
-from postmortem.model.common import Gap
+from postmortem.api.collect import OnProgress, Options, collect_here
+from postmortem.cli import hosts
+from postmortem.cli.telling import describe_haul, say, tell_gaps
 
 _LISTS = ("--pid", "--core", "--logs")
 _CHOICE, _SAMPLING, _EXTRA = "What to collect", "How", "What makes the job do something"
@@ -38,6 +39,7 @@ def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> A
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
 
+@hosts.with_host_options
 def collect(
     pid_all: Annotated[
         bool, _option(_CHOICE, "Every process of a training job, with its launcher and children.", "--pid-all")
@@ -70,6 +72,7 @@ def collect(
     dump_pipe: Annotated[
         bool, _option(_EXTRA, "Ask for Flight Recorder dumps through NCCL's pipe.", "--dump-pipe")
     ] = False,
+    pod: hosts.Pod | None = None,
 ) -> None:
     """Take the stacks and state of a job into a dump folder. The job runs on."""
     options = Options(
@@ -86,11 +89,14 @@ def collect(
         nccl_ras=nccl_ras,
         dump_pipe=dump_pipe,
     )
+    if pod:
+        hosts.collect_from(pod, options)
+        return
     with _progress_bar() as on_progress:
         collected = collect_here(options, on_progress)
-    _tell_gaps(collected.gaps)
-    _say(_summary(collected))
-    _say(f"Next: postmortem report {shlex.quote(output)}")
+    tell_gaps(collected.gaps)
+    say(f"Wrote {describe_haul(collected.processes, collected.samples, collected.files)} to {collected.folder}")
+    say(f"Next: postmortem report {shlex.quote(output)}")
 
 
 @contextlib.contextmanager
@@ -107,26 +113,3 @@ def _progress_bar() -> Iterator[OnProgress | None]:
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("looking for the job", total=None)
         yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
-
-
-def _tell_gaps(gaps: tuple[Gap, ...]) -> None:
-    for gap in gaps:
-        _say(f"Missing: {gap.what}: {gap.why}.")
-        _say(f"  {gap.remedy}")
-
-
-def _summary(collected: Collected) -> str:
-    parts = []
-    if collected.processes:
-        parts.append(f"{_count(collected.samples, 'sample', 's')} of {_count(collected.processes, 'process', 'es')}")
-    if collected.files:
-        parts.append(_count(collected.files, "file", "s"))
-    return f"Wrote {' and '.join(parts) or 'what could be read'} to {collected.folder}"
-
-
-def _count(number: int, noun: str, plural: str) -> str:
-    return f"{number} {noun}{plural * (number != 1)}"
-
-
-def _say(line: str) -> None:
-    print("".join(char if char.isprintable() else repr(char)[1:-1] for char in line), file=sys.stderr)

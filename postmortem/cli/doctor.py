@@ -1,20 +1,14 @@
 """`postmortem doctor`."""
 
-from collections.abc import Iterable
-
-import typer
-
 from postmortem.api import collect as api
+from postmortem.cli import hosts
+from postmortem.cli.telling import show_checks
 
 
-def doctor() -> None:
-    """Say what `collect` could gather on this host, and what to install or run for the rest."""
-    _show(api.doctor())
-
-
-def _show(checks: Iterable[api.Check]) -> None:
-    for check in checks:
-        mark = typer.style("ok     ", fg="green") if check.ok else typer.style("missing", fg="red")
-        typer.echo(f"{mark}  {check.name}: {check.detail}")
-        if not check.ok:
-            typer.echo(f"         {check.remedy}")
+@hosts.with_host_options
+def doctor(pod: hosts.Pod | None = None) -> None:
+    """Say what `collect` could gather, on this host or on others, and what to install or run for the rest."""
+    if pod:
+        hosts.examine(pod)
+    else:
+        show_checks(api.doctor())

@@ -38,6 +38,7 @@ class _Python:
     readable: bool
     framework: bool = False
     distributed: bool = False
+    numbered: bool = False
     step: tuple[str | None, ...] | None = None
     """Which launch it is a rank of, where its environment gives it a rank."""
     folder: str = ""
@@ -142,19 +143,20 @@ def _examine(process: Process) -> _Python | None:
     environment = procfs.environment(process.pid)
     if any(name in environment for name in runtimes.RANK_VARIABLES):
         python.step = tuple(environment.get(name) for name in runtimes.STEP_VARIABLES)
-    python.distributed = (
-        "TORCHELASTIC_RUN_ID" in environment
-        or {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= environment.keys()
-        or (python.framework and (python.step is not None or _acts_distributed(process, maps)))
+    python.numbered = {"RANK", "WORLD_SIZE"} <= environment.keys()
+    python.distributed = "TORCHELASTIC_RUN_ID" in environment or (
+        python.framework and (python.step is not None or _acts_distributed(process, maps))
     )
     return python
 
 
 def _acts_distributed(process: Process, maps: str) -> bool:
+    threads = procfs.thread_names(process.pid)
     return (
         runtimes.is_multiprocessing_child(process)
         or bool(runtimes.XLA_LIBRARY.search(maps))
-        or any(map(runtimes.DISTRIBUTED_THREAD.match, procfs.thread_names(process.pid)))
+        or any(map(runtimes.DISTRIBUTED_THREAD.match, threads))
+        or ("/jaxlib/" in maps and any(name.startswith(runtimes.COORDINATION_THREADS) for name in threads))
         or bool(runtimes.accelerators(process.pid))
     )
 
@@ -165,7 +167,9 @@ def _job(tree: _Tree, pythons: dict[int, _Python], py_spy: str | None) -> set[Pr
     found = _around(tree, pythons, ranks) | tree.with_descendants(launchers)
     unsure = [python for python in pythons.values() if python.framework and python.process not in found]
     answers = side_by_side(lambda python: _speaks_to_peers(python.process, py_spy), unsure, _WORKERS, 10, math.inf)
-    return found | _around(tree, pythons, [python for python, answer in answers if answer is True])
+    found |= _around(tree, pythons, [python for python, answer in answers if answer is True])
+    # Every program in a pod inherits its rank, so that alone marks a job only where none has got further.
+    return found or _around(tree, pythons, [python for python in pythons.values() if python.numbered])
 
 
 def _same_program(one: _Python, other: _Python) -> bool:
@@ -180,9 +184,7 @@ def _has_twin(python: _Python, pythons: dict[int, _Python]) -> bool:
 
 
 def _speaks_to_peers(process: Process, py_spy: str | None) -> bool:
-    """The last resort, for a JAX process or a rank that has not joined yet: its threads, then its Python stacks."""
-    if any(name.startswith(runtimes.COORDINATION_THREADS) for name in procfs.thread_names(process.pid)):
-        return True
+    """The last resort, for a rank that has not joined yet: its Python stacks."""
     stacks = pyspy.dump(py_spy, process.pid, with_locals=False) if py_spy else []
     return any(runtimes.DISTRIBUTED_FRAME.search(frame["filename"]) for thread in stacks for frame in thread["frames"])
 
@@ -190,7 +192,9 @@ def _speaks_to_peers(process: Process, py_spy: str | None) -> bool:
 def _around(tree: _Tree, pythons: dict[int, _Python], ranks: list[_Python]) -> set[Process]:
     """These ranks, their peers that show no sign of their own yet, their launchers, and the children of all."""
     members = [python.process for python in pythons.values() if any(_is_peer(python, rank) for rank in ranks)]
-    found = tree.with_descendants(members + [top for member in members for top in _launchers(tree, pythons, member)])
+    launchers = {top for member in members for top in _launchers(tree, pythons, member)}
+    # One that started us too has children that are not the job's.
+    found = launchers | tree.with_descendants(members + [top for top in launchers if top.pid not in tree.above_us])
     # A script of the user's own that starts the ranks, and no other Python program.
     parents = {pythons[member.parent].process for member in members if member.parent in pythons}
     return found | {

@@ -15,7 +15,7 @@ XLA_LIBRARY = re.compile(r"/_XLAC[.\w-]*\.so|/libtpu\.so")
 ACCELERATOR = re.compile(r"/dev/(?:nvidia\d+|accel\d+|accel/accel\d+|vfio/\d+|kfd|neuron\d+)")
 
 DISTRIBUTED_THREAD = re.compile(r"pt_gloo|gloo_tcp|pt_nccl|pt_tcpstore|pt_data_worker|NCCL ")
-COORDINATION_THREADS = ("event_engine", "grpc", "default-executo", "tf_Coordination")
+COORDINATION_THREADS = ("event_engine", "grpc")
 """JAX starts gRPC only to reach its coordinator."""
 DISTRIBUTED_FRAME = re.compile(
     r"/torch/(?:distributed|multiprocessing|nn/parallel)/|/jax/_src/distributed\.py|/multihost_utils\.py"

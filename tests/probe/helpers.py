@@ -80,9 +80,7 @@ def await_tracer(sandbox, pid):
 
 def family(pid):
     """A process and its descendants, as this machine numbers them."""
-    lists = list(Path(f"/proc/{pid}/task").glob("*/children"))
-    found = [int(child) for one in lists for child in one.read_text().split()] if lists else children_of(pid)
-    return [pid, *(member for child in found for member in family(child))]
+    return [pid, *(member for child in children_of(pid) for member in family(child))]
 
 
 def start_steady(sandbox, steps=10**9, pace=0.005):

@@ -120,3 +120,22 @@ def test_the_time_limit_keeps_what_there_is(sandbox):
 def test_collecting_loads_no_framework_and_no_analysis():
     code = "import sys, postmortem.api.collect; print({'torch', 'torch_xla', 'networkx', 'jinja2'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(("megabytes", "has_stacks"), [(300, True), (40, False)])
+def test_gdb_keeps_within_what_the_cgroup_can_spare(sandbox, megabytes, has_stacks):
+    """The cgroup's files are made up, in both versions' forms."""
+    job = start_stuck(sandbox, "sleep")
+    files = {"memory.max": 1024, "memory.current": 1024 - megabytes}
+    files |= {"memory/memory.limit_in_bytes": 1024, "memory/memory.usage_in_bytes": 1024 - megabytes}
+    script = "mount -t tmpfs tmpfs /sys/fs/cgroup; cd /sys/fs/cgroup; mkdir memory"
+    script += "".join(f"; echo {size << 20} >{name}" for name, size in files.items())
+    sandbox.run(["sh", "-ec", script], check=True)
+    dump = collect(sandbox, "--pid", job.pid, "--samples", "1")
+    assert dump.json("host.json")["facts"]["cgroup limit"] == f"1.0 GiB, {1024 - megabytes} MiB used"
+    assert dump.last(job.pid, "py-spy.json").exists()
+    assert ("more memory than the job can spare" in dump.gaps) != has_stacks
+    if has_stacks:
+        stacks = dump.last(job.pid, "gdb.txt").read_text()
+        assert "Py_RunMain () " in stacks
+        assert ") at " not in stacks

@@ -20,8 +20,9 @@ def test_only_the_job_is_taken(sandbox):
         start_bystander(sandbox, sandbox.python("torch"), "torch"),
         start_bystander(sandbox, sys.executable, "os", env={"SLURM_PROCID": "0"}),
     ]
+    inheriting = start_bystander(sandbox, sys.executable, "sys", env=RANK)
     job = start_job(sandbox, SCENARIOS["torch-fork-never-joins"])
-    for bystander in bystanders:
+    for bystander in (*bystanders, inheriting):
         bystander.wait_for_output("ready")
     dump = collect(sandbox, "--pid-all", *QUICK)
     assert dump.statuses.keys() == {job.launcher.pid, *job.pids.values()}
@@ -29,7 +30,8 @@ def test_only_the_job_is_taken(sandbox):
     assert dump.json(f"pid-{job.pids[0]}/process.json")["versions"]["torch"].startswith("2.")
 
     sandbox.kill(-job.launcher.pid)
-    wait_for(lambda: not set(job.pids.values()) & set(sandbox.pids()))
+    sandbox.kill(inheriting.pid)
+    wait_for(lambda: not {inheriting.pid, *job.pids.values()} & set(sandbox.pids()))
     done = sandbox.postmortem("collect", "--pid-all", "-o", "none")
     assert done.returncode == 1
     assert f"  {bystanders[1].pid}  " in done.stderr

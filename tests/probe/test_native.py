@@ -7,13 +7,21 @@ from dataclasses import replace
 
 import pytest
 
-from tests.probe.helpers import ATTACH, collect, frames_by_thread, plain_gdb, start_stuck
+from tests.probe.helpers import ATTACH, Dump, collect, frames_by_thread, plain_gdb, start_stuck
 from tests.support.catalogue import SCENARIOS
 from tests.support.launch import start_job
 from tests.support.runtimes import program
 
 # These wake by themselves, and may stand elsewhere a moment later.
 RESTLESS = re.compile(r'"(?:gloo_tcp_loop|event_engine|grpc_global_tim|lifeguard)"')
+SLOW_SKELETONS = """
+import time
+from postmortem.cli.main import main
+from postmortem.probe.native import skeleton
+make = skeleton.make
+skeleton.make = lambda *arguments: time.sleep(1.5) or make(*arguments)
+main()
+"""
 PARKED = """
 #include <unistd.h>
 namespace NAME { template <typename T> __attribute__((noinline)) void park(T) { write(1, "ready\\n", 6); pause(); } }
@@ -97,3 +105,11 @@ def test_a_program_that_was_deleted_is_still_read(sandbox):
     (sandbox.folder / "app" / "park").unlink()
     text = collect(sandbox, "--pid", job.pid, "--samples", "1").last(job.pid, "gdb.txt").read_text()
     assert text.endswith(" in main ()\n")
+
+
+def test_gdb_waits_for_a_skeleton_that_is_slow_to_make(sandbox):
+    build_parked(sandbox.folder / "app", "late")
+    job = sandbox.start([sandbox.folder / "app" / "park"])
+    job.wait_for_output("ready")
+    sandbox.run([sys.executable, "-c", SLOW_SKELETONS, "collect", "--pid", job.pid, "--samples", "1"], check=True)
+    assert "late::park<long>" in Dump(sandbox.folder / "dumps").last(job.pid, "gdb.txt").read_text()

@@ -21,9 +21,10 @@ _KEPT_LINE = re.compile(
 )
 
 
-def command(gdb: str, *settings: str) -> list[str]:
-    """A setting that an older gdb lacks draws a complaint, and no more."""
-    return [gdb, "-nx", "-batch", *(word for one in (*_SETTINGS, *settings) for word in ("-iex", f"set {one}"))]
+def command(gdb: str, *settings: str, batch: bool = True) -> list[str]:
+    """Unless `batch`, gdb goes on to the commands on its input. A setting that it lacks does no harm."""
+    options = (word for one in (*_SETTINGS, *settings) for word in ("-iex", f"set {one}"))
+    return [gdb, "-nx", "-batch" if batch else "-q", *options]
 
 
 def stacks_only(printed: bytes) -> str:

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import hashlib
+import itertools
 import os
 import struct
 import tempfile
@@ -16,11 +18,12 @@ from dataclasses import dataclass, field
 from typing import BinaryIO, Iterable, NamedTuple
 
 from postmortem.probe import elf, procfs
+from postmortem.probe.native import freeze
 from postmortem.probe.native.snapshot import ThreadCopy
 
 _LIBRARIES, _LIBRARY_ROOM = 0x1000_0000_0000, 1 << 33
 _STACKS, _STACK_ROOM = 0x2000_0000_0000, 1 << 24
-_PAGE = 4096
+_ALIGNMENT = 64
 _VDSO = "[vdso]"
 
 
@@ -103,20 +106,26 @@ class MergedProcess:
         """Of each thread."""
         self.memory: list[tuple[int, bytes]] = []
         self.stack_bytes = 0
+        self._numbers: dict[bytes, int] = {}
 
     def add_thread(self, layout: Layout, thread: ThreadCopy) -> int:
-        """Returns its number, from 1."""
+        """Returns its number, from 1. Threads with the same pointers in the same places share one."""
         stacks = [(start, array("Q", data[: len(data) & ~7])) for start, data in thread.pieces]
-        homes = [_STACKS + (len(self.memory) + n) * _STACK_ROOM + start % _PAGE for n, (start, _) in enumerate(stacks)]
         words = sorted(set(thread.registers).union(*(stack for _, stack in stacks)))
-        moved = self._move_code_pointers(layout, words)
-        for home, (start, stack) in zip(homes, stacks):
-            moved.update((word, word - start + home) for word in _between(words, start, start + 8 * len(stack) + 1))
-        for home, (_, stack) in zip(homes, stacks):
-            self.memory.append((home, array("Q", map(moved.get, stack, stack)).tobytes()))
-            self.stack_bytes += 8 * len(stack)
-        self.registers.append([moved.get(word, word) for word in thread.registers])
-        return len(self.registers)
+        in_code = self._move_code_pointers(layout, words)
+        pc = thread.registers[freeze.PC]
+        pointers = {pc: pc, **in_code, **_move_stack_pointers(stacks, words, 0)}
+        shape = hashlib.blake2b()
+        for part in (thread.registers, *(stack for _, stack in stacks)):
+            shape.update(array("Q", map(pointers.get, part, itertools.repeat(0))))
+        if shape.digest() not in self._numbers:
+            moved = {**in_code, **_move_stack_pointers(stacks, words, len(self.memory))}
+            for start, stack in stacks:
+                self.memory.append((_home(start, len(self.memory)), array("Q", map(moved.get, stack, stack)).tobytes()))
+                self.stack_bytes += 8 * len(stack)
+            self.registers.append([moved.get(word, word) for word in thread.registers])
+            self._numbers[shape.digest()] = len(self.registers)
+        return self._numbers[shape.digest()]
 
     def _move_code_pointers(self, layout: Layout, words: list[int]) -> dict[int, int]:
         moved = {}
@@ -148,6 +157,18 @@ def find_placement(layout: Layout, address: int) -> Placement | None:
     """Which library of a real process an address of the made-up one belongs to."""
     placements = filter(None, layout.placements.values())
     return next((place for place in placements if 0 <= address - place.library.base < _LIBRARY_ROOM), None)
+
+
+def _home(start: int, slot: int) -> int:
+    return _STACKS + slot * _STACK_ROOM + start % _ALIGNMENT
+
+
+def _move_stack_pointers(stacks: list[tuple[int, array[int]]], words: list[int], first_slot: int) -> dict[int, int]:
+    return {
+        word: word - start + _home(start, slot)
+        for slot, (start, stack) in enumerate(stacks, first_slot)
+        for word in _between(words, start, start + 8 * len(stack) + 1)
+    }
 
 
 def _between(words: list[int], start: int, end: int) -> list[int]:

@@ -34,8 +34,8 @@ class Entry:
     """One snapshot's part in the made-up process."""
 
     layout: Layout
-    headers: dict[int, str]
-    """By each thread's number there, the line that gdb would head it with."""
+    threads: list[tuple[int, str]]
+    """Each one's number there, and the line that gdb would head it with."""
 
 
 class Unwinder:
@@ -45,16 +45,16 @@ class Unwinder:
         self._frames: dict[int, list[str]] = {}
 
     def add(self, snapshot: Snapshot, layout: Layout, names: Mapping[int, str]) -> Entry:
-        headers = {}
+        threads = []
         for position, thread in enumerate(snapshot.threads, 1):
             pthread, lwp = thread.registers[freeze.THREAD_POINTER], f"LWP {thread.tid}"
             who = f"Thread {pthread:#x} ({lwp})" if pthread else lwp
             name = "".join(char if char.isprintable() else "?" for char in names.get(thread.tid, ""))
             header = f'Thread {position} ({who} "{name}"):' if name else f"Thread {position} ({who}):"
-            headers[self.merged.add_thread(layout, thread)] = header
+            threads.append((self.merged.add_thread(layout, thread), header))
         if not _is_same_file("/", f"/proc/{snapshot.pid}/root") and len(self._roots) < 4:
             self._roots[f"/proc/{snapshot.pid}/root/usr/lib/debug"] = None
-        return Entry(layout, headers)
+        return Entry(layout, threads)
 
     def unwind(self, gdb_path: str, seconds: float) -> tools.Output:
         deadline, frugal = time.monotonic() + seconds, limits.spare_bytes() < _BYTES_FOR_DEBUG_INFO
@@ -67,29 +67,28 @@ class Unwinder:
                 if frugal or _is_large(library) or not _is_at_its_path(library)
             }
             folders = ":".join(["/usr/lib/debug", *self._roots])
-            command = gdb.command(gdb_path, "osabi GNU/Linux", f"debug-file-directory {folders}")
-            first = [_load(library, library.path) for library in libraries if library not in stand_ins]
-            later = [_load(library, _path_of(file)) for library, file in stand_ins.items()]
-            # gdb reads the whole libraries while we make the skeletons, and then waits for the end of its input.
-            for step in (*first, "source /proc/self/fd/0", *later, f"core-file {_path_of(core)}", gdb.BACKTRACE):
-                command += ["-ex", step]
+            settings = ("prompt", "editing off", "osabi GNU/Linux", f"debug-file-directory {folders}")
+            command = gdb.command(gdb_path, *settings, batch=False)
+            # gdb reads the whole libraries while we make the skeletons.
+            for library in libraries:
+                command += ["-ex", _load(library, library.path)] if library not in stand_ins else []
             child = tools.start(command, descriptors=[file.fileno() for file in (core, *stand_ins.values())])
             stack.callback(tools.end, child)
             for library, file in stand_ins.items():
                 file.writelines(_stand_in(library, frugal))
                 file.flush()
-            output = tools.finish(child, deadline - time.monotonic())
+            steps = [_load(library, _path_of(file)) for library, file in stand_ins.items()]
+            steps += [f"core-file {_path_of(core)}", gdb.BACKTRACE, "quit\n"]
+            output = tools.finish(child, deadline - time.monotonic(), "\n".join(steps).encode())
         threads = _THREAD.findall(gdb.stacks_only(output.stdout))
         self._frames = {int(number): body.splitlines() for number, body in threads}
         return output
 
     def text(self, entry: Entry) -> str:
         """Empty where gdb did not get as far as this snapshot."""
-        return "".join(
-            "\n".join(["", header, *_restore(self._frames[number], entry.layout), ""])
-            for number, header in reversed(entry.headers.items())
-            if number in self._frames
-        )
+        numbers = {number for number, _ in entry.threads} & self._frames.keys()
+        bodies = {number: "\n".join(_restore(self._frames[number], entry.layout)) for number in numbers}
+        return "".join(f"\n{head}\n{bodies[number]}\n" for number, head in entry.threads[::-1] if number in bodies)
 
 
 def _load(library: Library, path: str) -> str:
