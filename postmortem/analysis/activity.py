@@ -113,6 +113,8 @@ def activity_of(look: Look, code: Code, lazy_device: bool) -> Activity:
         doing = Activity("waiting", "waiting for a lock, an event or a thread", plain=False)
     if doing.state == "sleeping" and _polls_for_collective(look, code):
         doing = Activity("in-collective", SOME_COLLECTIVE, plain=False)
+    if doing.state == "sleeping" and _polls_for_file_lock(look, code):
+        doing = Activity("waiting-for-io", "waiting for a file lock")
     context = python.context or _exit_context(look)
     if context is None or (context.state == "waiting-for-data" and doing.state == "in-collective"):
         return doing
@@ -136,6 +138,16 @@ def _polls_for_collective(look: Look, code: Code) -> bool:
         return False
     lines = [source_line(look.frames[0], code), *(header.text for header in enclosing(look.frames[0], code)[-1:])]
     return any(map(python_frames.HANDLE_WAIT.search, lines))
+
+
+def _polls_for_file_lock(look: Look, code: Code) -> bool:
+    """Whether a sleep is in a loop that tries to take a file lock without blocking."""
+    loops = [header for header in enclosing(look.frames[0], code) if header.is_loop] if look.frames else []
+    if not loops:
+        return False
+    top = look.frames[0]
+    body = range(max(loops[-1].line, (top.line or 0) - 8), top.line or 0)
+    return any("LOCK_NB" in source_line(top._replace(line=line), code) for line in body)
 
 
 def _innermost_act(look: Look, python: _Reading, native: Activity | None) -> Activity | None:
@@ -183,6 +195,8 @@ def _bare_line(look: Look, code: Code, lazy_device: bool) -> Activity:
         return Activity("running", "running", plain=has_gil or (look.native is not None and not in_driver))
     if look.task and look.task.syscall in native_frames.POLLS and top and is_user(top) and not in_driver:
         return Activity("waiting-for-io", f"waiting for input on {look.task.target or 'a pipe or a socket'}")
+    if lazy_device and look.task and look.task.syscall == "futex" and not look.native and top and is_user(top):
+        return Activity("waiting-for-device", "waiting for the device", plain=False)
     # Nothing of torch's blocks on a bare line but a handle's wait(), which the source or gdb would have shown.
     idle_in_own_code = bool(top and look.python and look.python.active is False and not lazy_device and not in_driver)
     return Activity(

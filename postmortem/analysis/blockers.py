@@ -1,10 +1,9 @@
-"""Follows a rank's wait beyond the rank: to a loader's worker, a file, a lock and its holder, the GIL."""
+"""Follows a rank's wait beyond the rank: to a loader's worker, a file, a lock and its holder."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from postmortem.analysis.activity import Activity, activity_of, is_on_cpu, native_call, read_native, waits_for_gil
+from postmortem.analysis.activity import Activity, activity_of
 from postmortem.analysis.frames import last_name, location_of, user_frames, user_indexes
 from postmortem.analysis.looks import Look, look_at_main, other_user_threads, python_looks
 from postmortem.analysis.source import Code
@@ -30,72 +29,17 @@ class Blocker:
     is_gil: bool = False
 
 
-def _claim(text: str, look: Look) -> tuple[Claim, ...]:
+def claim_on(text: str, look: Look) -> tuple[Claim, ...]:
     return (Claim(text, look.source, quote_stack(look.frames or look.native_frames)),) if look.source else ()
 
 
-def _thread_name(look: Look) -> str:
+def thread_name(look: Look) -> str:
     name = look.python and look.python.name
     return f"thread {name}" if name else f"thread {look.tid or ''}".strip()
 
 
-def _where(look: Look) -> str:
+def whereabouts(look: Look) -> str:
     return at(location_of(look.frames or look.native_frames))
-
-
-def gil_holder(looks: list[Look], last: Look, doing: Activity) -> Blocker | None:
-    """The thread of this rank's process that keeps the GIL, and so holds up the others."""
-    if not last.sample.python and not last.sample.native:
-        return None
-    if not any(thread.owns_gil for thread in last.sample.python) and last.sample.python:
-        return None
-    threads = list(python_looks(last.sample))
-    waiters = [look for look in threads if waits_for_gil(look)]
-    holder = next((look for look in threads if look.python and look.python.owns_gil), None)
-    if holder is None and waiters:
-        holder = _sole_thread_that_may_hold_it(threads)
-    if holder is None or not _never_lets_go(holder, looks, bool(waiters)):
-        return None
-    if holder.python is last.python and holder.native is last.native and not waiters and doing.state != "sleeping":
-        return None  # it keeps nobody waiting, and what it is blocked in says more
-    if holder.python is last.python and not waiters and not doing.plain:
-        return None
-    where = _where(holder)
-    claims = _claim(f"Its {_thread_name(holder)} holds the GIL, {where}.", holder)
-    claims += _claim(f"Its {_thread_name(waiters[0])} waits for the GIL.", waiters[0]) if waiters else ()
-    story = f"Its {_thread_name(holder)} never lets go of the GIL, {where}."
-    location = location_of(holder.frames or holder.native_frames)
-    return Blocker("lock", "the GIL", story, claims, location, "held up by the GIL", is_gil=True)
-
-
-def _sole_thread_that_may_hold_it(threads: list[Look]) -> Look | None:
-    """With only native stacks: the one thread that neither waits for the GIL nor is known to have released it."""
-
-    def released(look: Look) -> bool:
-        doing = read_native(look.native_frames)
-        polls = any(re.search(r"poll|select", frame.function) for frame in native_call(look.native_frames)[:3])
-        return waits_for_gil(look) or polls or bool(doing and doing.plain and doing.state != "compiling")
-
-    rest = [look for look in threads if not released(look)]
-    return rest[0] if len(rest) == 1 and read_native(rest[0].native_frames) else None
-
-
-def _never_lets_go(holder: Look, looks: list[Look], others_wait: bool) -> bool:
-    if holder.python is None:
-        return others_wait
-    key = holder.python.tid or holder.python.pthread
-    seen = []
-    for look in looks:
-        owner = next((other for other in python_looks(look.sample) if other.python and other.python.owns_gil), None)
-        if look.sample.python:
-            if not (owner and owner.python) or (owner.python.tid or owner.python.pthread) != key:
-                return False
-            seen.append(owner)
-    first = seen[0].python if seen else None
-    if first is None or any((o.frames, o.python and o.python.locals) != (first.frames, first.locals) for o in seen):
-        return False
-    asleep = not any(map(is_on_cpu, seen))
-    return (others_wait and (asleep or len(seen) > 1)) or (asleep and len(seen) > 1)
 
 
 def loader_worker(process: Process, look: Look, code: Code) -> Blocker | None:
@@ -105,7 +49,7 @@ def loader_worker(process: Process, look: Look, code: Code) -> Blocker | None:
         for child in process.children
         if child.role == "loader" and child.samples
     ]
-    threads = [(f"loader {_thread_name(thread)}", thread) for thread in _loader_threads(look)]
+    threads = [(f"loader {thread_name(thread)}", thread) for thread in _loader_threads(look)]
     feeds_on_workers = any(last_name(frame) == "_try_get_data" for _, thread in threads for frame in thread.frames)
     for name, worker in workers + threads if feeds_on_workers or not threads else threads:
         if blocker := held_worker(name, worker, code):
@@ -117,8 +61,8 @@ def held_worker(name: str, worker: Look, code: Code) -> Blocker | None:
     doing = _worker_activity(worker, code)
     if doing is None:
         return None
-    story = f"Its {name} is {doing}, {_where(worker)}."
-    return Blocker("worker", name, story, _claim(story, worker), next(iter(user_frames(worker.frames)), None), doing)
+    story = f"Its {name} is {doing}, {whereabouts(worker)}."
+    return Blocker("worker", name, story, claim_on(story, worker), next(iter(user_frames(worker.frames)), None), doing)
 
 
 def _loader_threads(look: Look) -> list[Look]:
@@ -169,32 +113,55 @@ def file_wait(look: Look) -> Blocker | None:
     return Blocker("file", task.target or "", "")
 
 
+def polled_lock(waiter: Process, processes: list[Process]) -> Blocker | None:
+    """The kernel does not list those who poll for a lock. But if just one lock is held on the host, it is that one."""
+    held = [
+        (process.who.pid, path)
+        for process in processes
+        if process is not waiter and process.who.host == waiter.who.host
+        for sample in process.samples[-1:]
+        for path in (sample.state.held_locks if sample.state else ())
+    ]
+    return Blocker("lock", f"lock on {held[0][1]}", "", holder_pid=held[0][0]) if len(held) == 1 else None
+
+
 def thread_lock(look: Look, code: Code) -> Blocker | None:
     """The rank's other threads that wait for a lock too, or may hold the one that it waits for."""
     others = [(other, activity_of(other, code, lazy_device=False)) for other in other_user_threads(look)]
-    others = [(other, doing) for other, doing in others if not _is_replica(other)]
+    others = [(other, doing) for other, doing in others if not is_replica(other)]
     locked = [other for other, doing in others if doing.state == "waiting-for-lock"]
     if locked:
-        told = " and ".join(f"its {_thread_name(other)} waits for a lock {_where(other)}" for other in locked[:3])
+        told = " and ".join(f"its {thread_name(other)} waits for a lock {whereabouts(other)}" for other in locked[:3])
         claims = tuple(
-            claim for other in locked[:3] for claim in _claim(f"Its {_thread_name(other)} waits for a lock.", other)
+            claim for other in locked[:3] for claim in claim_on(f"Its {thread_name(other)} waits for a lock.", other)
         )
         return Blocker("lock", "a thread lock", f"Meanwhile {told}.", claims)
     if len(others) == 1:
         other, doing = others[0]
-        story = f"Its only other thread, {_thread_name(other)}, is {doing.phrase} {_where(other)}."
-        return Blocker("lock", "a thread lock", story, _claim(story, other))
+        story = f"Its only other thread, {thread_name(other)}, is {doing.phrase} {whereabouts(other)}."
+        return Blocker("lock", "a thread lock", story, claim_on(story, other))
     return Blocker("lock", "a thread lock", "" if others else "It has no other thread that could release it.")
 
 
 def deadlocked_threads(look: Look, code: Code) -> Blocker | None:
     """For a rank that waits for its own threads: the lock that all of them wait for."""
-    others = [other for other in other_user_threads(look) if not _is_replica(other)]
+    others = [other for other in other_user_threads(look) if not is_replica(other)]
     if not others or any(activity_of(other, code, lazy_device=False).state != "waiting-for-lock" for other in others):
         return None
     found = thread_lock(look, code)
     return found and Blocker(found.kind, found.label, found.story, found.claims, location_of(others[0].frames))
 
 
-def _is_replica(look: Look) -> bool:
+def awaited_thread(look: Look, code: Code) -> tuple[Blocker, Activity] | None:
+    """For a rank that joins a thread of its own: that thread, if it has just one, and what it is doing."""
+    others = [other for other in other_user_threads(look) if not is_replica(other)]
+    if len(others) != 1:
+        return None
+    doing = activity_of(others[0], code, lazy_device=False)
+    story = f"Its {thread_name(others[0])} is {doing.phrase}, {whereabouts(others[0])}."
+    location = location_of(others[0].frames)
+    return Blocker("worker", thread_name(others[0]), story, claim_on(story, others[0]), location, doing.phrase), doing
+
+
+def is_replica(look: Look) -> bool:
     return any(last_name(frame) in ("_thread_fn", "_process_worker") for frame in look.frames)

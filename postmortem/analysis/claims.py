@@ -51,7 +51,8 @@ def _quote(subject: Subject) -> tuple[str, ...]:
     lines = quote_stack(look.frames or look.native_frames)
     task = look.task
     if task and task.syscall and subject.activity.plain:
-        lines += (f"thread {task.tid}: state {task.state}, in {task.syscall}({task.target or ''})",)
+        left = f", for at most {duration(task.timeout)} more" if task.timeout else ""
+        lines += (f"thread {task.tid}: state {task.state}, in {task.syscall}({task.target or ''}){left}",)
     if not lines:
         pending = [(name, e) for name, group in subject.groups.items() for e in group.recent if not e.done]
         lines = tuple(f"group {name}: {entry.op} #{entry.seq} unfinished" for name, entry in pending[:4])

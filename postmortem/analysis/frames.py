@@ -12,6 +12,7 @@ _FROZEN = re.compile(r"<frozen ([\w.]+)>")
 _CHECKOUT = re.compile("|".join(rf"(?<![^/]){name}/(?:{inside})(?:/|$)" for name, inside in CHECKOUT_LAYOUTS.items()))
 _PLUMBING = re.compile(
     r"libc[.-]|pthread|sysdeps|nptl|futex|sem_wait|stdc\+\+|^(std|absl|nsync)::|^Absl|^syscall|sleep|^_?Py|^__"
+    r"|(module|object|ceval|call)\.c|libpython"
 )
 _ENTRY_SCRIPT = re.compile(r"/bin/(?:torchrun|accelerate|deepspeed)$")
 

@@ -115,7 +115,7 @@ class Waits:
 
     def _is_held_elsewhere(self, subject: Subject) -> bool:
         """For a rank that is plainly not in the collective which it has started: whether that is what matters."""
-        if subject.activity.state in ("stopped", "failed", "gone") or (subject.blocker and subject.blocker.is_gil):
+        if subject.frozen or subject.activity.state == "gone":
             return True
         return any((view.entered or 0) < self._furthest[name] for name, view in subject.groups.items())
 
@@ -133,7 +133,9 @@ class Waits:
     def _link_by_numbers(self, subject: Subject, pending: list[_Pending]) -> None:
         """Point a rank to its oldest unfinished operation, and to the first that a member has not entered."""
         meetings = [self._meeting(subject, wait) for wait in pending if wait.seq is not None]
-        if overtaken := next((meeting for meeting in meetings if self._tallies[meeting].mostly_finished), None):
+        overtaken = next((meeting for meeting in meetings if self._tallies[meeting].mostly_finished), None)
+        # Without a device, what keeps a rank from finishing is a peer that has stopped half-way.
+        if overtaken and overtaken.group and subject.groups[overtaken.group.name].backend != "gloo":
             self.overtaken[subject] = overtaken
             return
         head = pending[0]
@@ -213,6 +215,8 @@ class Waits:
         waiting += [s for s in rest if s.activity.state == "starting" and not s.activity.plain]
         if not waiting and not linked:
             waiting = [s for s in rest if s.activity.state == "exiting" and not s.activity.plain]
+        if not waiting and not linked:
+            waiting = _parked_together(rest)
         absent = set(rest) - set(waiting)
         meetings: dict[tuple[str, str], Meeting] = {}
         for subject in waiting:
@@ -221,6 +225,17 @@ class Waits:
                 meetings[key] = meeting = _meeting_on_stack(subject)
                 self.graph.add_edges_from(((meeting, other) for other in rest if other in absent), proven=False)
             self.graph.add_edge(subject, meetings[key])
+
+
+def _parked_together(subjects: list[Subject]) -> list[Subject]:
+    """Most ranks, standing still on one line with nothing to show why, while another is plainly elsewhere.
+
+    A sync point looks so where no native stack was taken.
+    """
+    parked = [s for s in subjects if s.look.frames and not (s.activity.plain or s.moving)]
+    same = len({subject.look.frames for subject in parked}) == 1
+    elsewhere = any(subject.activity.plain for subject in subjects)
+    return parked if same and elsewhere and 2 * len(parked) > len(subjects) else []
 
 
 def _meeting_on_stack(subject: Subject) -> Meeting:

@@ -1,7 +1,7 @@
 """Picks out of each sample the thread that does a rank's work."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -47,15 +47,15 @@ def look_at(sample: Sample, key: int | None, python: Thread | None = None) -> Lo
     if key is None:
         return Look(sample, python)
     python = python or _thread(sample.python, {key})
-    keys = {key, python and python.tid, python and python.pthread} - {None}
+    keys = {key, python.tid, python.pthread} if python else {key}
     native = _thread(sample.native, keys)
-    keys.add(native and native.tid)
+    keys |= {native.tid} if native else set()
     tasks = sample.state.tasks if sample.state else ()
     task = next((task for task in tasks if task.tid in keys or (task.pthread and task.pthread in keys)), None)
-    return Look(sample, python, native or (task and _thread(sample.native, {task.tid})), task)
+    return Look(sample, python, native or (_thread(sample.native, {task.tid}) if task else None), task)
 
 
-def _thread(threads: list[Thread], keys: set[int | None]) -> Thread | None:
+def _thread(threads: list[Thread], keys: Set[int | None]) -> Thread | None:
     return next((t for t in threads if (t.tid and t.tid in keys) or (t.pthread and t.pthread in keys)), None)
 
 

@@ -6,7 +6,15 @@ from functools import cached_property
 from typing import Literal
 
 from postmortem.analysis import motion
-from postmortem.analysis.blockers import Blocker, deadlocked_threads, file_wait, loader_worker, thread_lock
+from postmortem.analysis.blockers import (
+    Blocker,
+    awaited_thread,
+    deadlocked_threads,
+    file_wait,
+    loader_worker,
+    polled_lock,
+    thread_lock,
+)
 from postmortem.analysis.graph import Meeting, Waits
 from postmortem.analysis.source import Code
 from postmortem.analysis.subjects import Subject, subjects_of, uses
@@ -42,7 +50,7 @@ class Scene:
         self.noun = _NOUNS[self.runtime]
         self.subjects = subjects_of(job, lazy_device=self.runtime != "torch")
         for subject in self.subjects:
-            _follow_own_wait(subject, self.code)
+            _follow_own_wait(subject, job)
         self.seen = [subject for subject in self.subjects if subject.seen]
         self.unseen = [subject for subject in self.subjects if not subject.seen]
         self.waits = Waits(self.subjects)
@@ -85,7 +93,8 @@ class Scene:
         return "high" if count == 0 else "medium" if count == 1 else "low"
 
 
-def _follow_own_wait(subject: Subject, code: Code) -> None:
+def _follow_own_wait(subject: Subject, job: Job) -> None:
+    code = job.code
     if subject.blocker is not None:
         return
     state, look = subject.activity.state, subject.look
@@ -94,8 +103,14 @@ def _follow_own_wait(subject: Subject, code: Code) -> None:
         blocker = loader_worker(subject.rank.process, look, code) or file_wait(look)
     elif state == "waiting-for-io":
         blocker = file_wait(look)
+        if "lock" in subject.activity.detail and not (blocker and blocker.holder_pid):
+            blocker = polled_lock(subject.rank.process, job.processes) or blocker
     elif state == "waiting-for-lock":
         blocker = thread_lock(look, code)
     elif state == "waiting" and subject.activity.plain and (blocker := deadlocked_threads(look, code)):
         subject.activity = subject.activity._replace(state="waiting-for-lock")
+    elif "thread" in subject.activity.detail and subject.activity.plain and (found := awaited_thread(look, code)):
+        blocker, doing = found
+        if state == "waiting" and doing.state in ("waiting-for-io", "waiting-for-data"):
+            subject.activity = subject.activity._replace(state=doing.state)
     subject.blocker = blocker

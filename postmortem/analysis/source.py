@@ -33,10 +33,10 @@ class Header(NamedTuple):
 def enclosing(frame: Frame, code: Code) -> list[Header]:
     """The blocks that hold a frame's line, outermost first. A `for` line counts as inside its own loop."""
     lines = code.get(frame.file or "", {})
-    if frame.line not in lines:
+    if frame.line is None or frame.line not in lines:
         return []
     headers, depth = [], None
-    for number in sorted((number for number in lines if number <= frame.line), reverse=True):
+    for number in sorted(filter(frame.line.__ge__, lines), reverse=True):
         text = lines[number].lstrip()
         indent = len(lines[number]) - len(text)
         if text and not text.startswith(("#", ")", "]")) and (depth is None or indent < depth):

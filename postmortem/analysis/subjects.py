@@ -7,9 +7,10 @@ from itertools import pairwise
 
 from postmortem.analysis import motion
 from postmortem.analysis.activity import SOME_COLLECTIVE, UNKNOWN, Activity, activity_of, read_native
-from postmortem.analysis.blockers import Blocker, gil_holder
+from postmortem.analysis.blockers import Blocker
 from postmortem.analysis.frames import last_name, library_path, location_of
-from postmortem.analysis.looks import Look, look_at, look_at_main, other_user_threads
+from postmortem.analysis.gil import gil_effect
+from postmortem.analysis.looks import Look, look_at, look_at_main, other_user_threads, python_looks
 from postmortem.analysis.source import Code
 from postmortem.model.common import Source
 from postmortem.model.job import Job, Rank, Sample
@@ -67,6 +68,12 @@ class Subject:
         return self.activity is not UNKNOWN or bool(self.groups)
 
     @property
+    def frozen(self) -> bool:
+        """Whether it cannot go on, whatever the other ranks do."""
+        lost_gil = self.blocker is not None and self.blocker.is_gil and self.activity.plain
+        return lost_gil or self.activity.state in ("stopped", "failed")
+
+    @property
     def waits_for_peers(self) -> bool:
         return self.activity.state in ("in-collective", "waiting-for-device")
 
@@ -96,9 +103,8 @@ def _subject(rank: Rank, code: Code, lazy_device: bool) -> Subject:
     subject.moving = _is_moving(subject, code)
     subject.raised = _raised(subject)
     subject.activity = _overriding_fact(subject) or _named(subject)
-    if subject.activity.state not in ("stopped", "gone") and (holder := gil_holder(looks, look, subject.activity)):
-        subject.blocker, subject.moving = holder, False
-        subject.activity = Activity("waiting-for-lock", holder.effect)
+    if subject.activity.state not in ("stopped", "gone") and (held := gil_effect(looks, look, subject.activity, code)):
+        (subject.activity, subject.blocker), subject.moving = held, False
     return subject
 
 
@@ -109,12 +115,16 @@ def _working_thread(rank: Rank, sample: Sample, code: Code, lazy_device: bool) -
     main = look_at_main(rank.process, sample)
     if len(sample.python) == 1 or activity_of(main, code, lazy_device).state not in ("waiting", "unknown"):
         return main
-    others = other_user_threads(main) if sample.python else [Look(sample, None, thread) for thread in sample.native]
-    doing = [(activity_of(other, code, lazy_device).state, other) for other in others]
-    for telling in ("compiling", "in-collective", "waiting-for-device"):
-        for state, other in doing:
-            if state == telling:
-                return other
+    shared = ("compiling", "in-collective", "waiting-for-device")
+    searches: list[tuple[list[Look], tuple[str, ...]]] = [(other_user_threads(main), shared)]
+    if not sample.python:
+        # Only gdb saw it: first the threads that run Python, then the runtime's own.
+        own = (*shared, "sleeping", "waiting-for-io") if lazy_device else shared
+        searches = [(list(python_looks(sample)), own), ([Look(sample, None, t) for t in sample.native], shared)]
+    for others, states in searches:
+        doing = {activity_of(other, code, lazy_device).state: other for other in reversed(others)}
+        if found := next((other for state in states for its, other in doing.items() if its == state), None):
+            return found
     return main
 
 

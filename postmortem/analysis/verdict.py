@@ -6,7 +6,7 @@ from postmortem.analysis.frames import library_path
 from postmortem.analysis.rules.absent import absent_rank
 from postmortem.analysis.rules.mismatch import different_operations, different_places, wait_cycle
 from postmortem.analysis.rules.moving import moving_job
-from postmortem.analysis.rules.own_stall import frozen_rank, stalled_alone, stuck_worker
+from postmortem.analysis.rules.own_stall import frozen_rank, stalled_alone, stuck_worker, wait_that_keeps_the_gil
 from postmortem.analysis.rules.unexplained import (
     silent_rank,
     stuck_fabric,
@@ -31,6 +31,7 @@ RULES: tuple[Callable[[Scene], Ruling | None], ...] = (
     different_places,
     silent_rank,
     stuck_fabric,
+    wait_that_keeps_the_gil,
     stalled_alone,
     stuck_worker,
 )

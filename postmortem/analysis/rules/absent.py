@@ -5,7 +5,7 @@ from collections import Counter
 from postmortem.analysis import claims, motion
 from postmortem.analysis.graph import Meeting
 from postmortem.analysis.position import loop_left, rank_condition
-from postmortem.analysis.rules.own_stall import OWN_CAUSES, lock_holder_story, own_topics
+from postmortem.analysis.rules.own_stall import OWN_CAUSES, own_topics, what_holds_it
 from postmortem.analysis.rules.sides import lone_caller
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.subjects import Subject
@@ -23,8 +23,8 @@ def absent_rank(scene: Scene) -> Ruling | None:
     culprits = _worst(scene, proven + [s for s in sinks if s not in proven and _is_plainly_absent(s, bool(proven))])
     if not culprits and len(sinks) == 1 and _is_the_only_one_left(scene, sinks[0]):
         culprits = sinks
-    if not culprits:
-        return None
+    if not culprits or any(s.activity.state == "stopped" and s not in sinks for s in scene.seen):
+        return None  # a rank that was stopped inside a collective leaves some of its peers behind
     if all(culprit.activity.state in _DONE for culprit in culprits) and (ruling := lone_caller(scene, culprits)):
         return ruling
     blamed = set(culprits)
@@ -183,7 +183,7 @@ def _summary(scene: Scene, cause: Cause, culprits: list[Subject], meeting: Meeti
         where = f"{subject} never finished an earlier collective that the others did."
     elif first.activity.state in ("sleeping", "running", "waiting") and first.location:
         where = f"{subject} {'are' if subject == 'They' else 'is'} {at(first.location)}, {first.activity.phrase}."
-    story = " ".join(filter(None, (where, first.blocker and first.blocker.story, lock_holder_story(scene, first))))
+    story = f"{where} {what_holds_it(scene, first)}".strip()
 
     if cause == "exception" and first.raised:
         hidden = " torch_xla's pool hides the exception until they return." if first.rank.result else ""

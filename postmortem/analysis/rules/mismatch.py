@@ -69,11 +69,15 @@ def wait_cycle(scene: Scene) -> Ruling | None:
         for b, edge in graph.succ[a].items()
         if not (edge["proven"] or edge.get("queued"))
     }
+    unseen = set(scene.unseen)
     # A rank whose own wait we cannot follow is at fault either way, if it is on a cycle and the rest wait for it.
     blind = {
-        (meeting, member) for meeting, member in unsure if len(scene.waits.waiters(meeting)) > 1 or not member.seen
+        (meeting, member) for meeting, member in unsure if len(scene.waits.waiters(meeting)) > 1 or member in unseen
     }
-    views = [nx.restricted_view(graph, (), hidden) for hidden in (unsure | later, unsure, blind | later)]
+    views = (
+        nx.DiGraph([edge for edge in graph.edges if edge not in hidden])
+        for hidden in (unsure | later, unsure, blind | later)
+    )
     # A set that waits for no other comes first.
     parts = (part for view in views for part in nx.strongly_connected_components(view))
     for cycle in (part for part in parts if len(part) > 1):

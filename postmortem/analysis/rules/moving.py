@@ -24,11 +24,12 @@ def advances(scene: Scene) -> bool:
     """Whether the job as a whole moves: some rank does, and those that wait for others do not stay in one wait."""
     if not any(subject.moving for subject in scene.seen):
         return False
-    if any(subject.activity.state in ("stopped", "failed") or subject.raised for subject in scene.seen):
+    if any(subject.frozen or subject.raised for subject in scene.seen):
         return False
     if scene.waiting:
         return all(subject.moving for subject in scene.waiting)
-    return not any(subject.blocker and subject.blocker.is_gil for subject in scene.seen)
+    working = [subject for subject in scene.seen if subject.activity.state not in ("finished", "gone")]
+    return 2 * sum(subject.moving for subject in working) > len(working)
 
 
 def moving_job(scene: Scene) -> Ruling | None:

@@ -31,30 +31,47 @@ def own_topics(subject: Subject) -> list[str]:
 
 
 def lock_holder(scene: Scene, subject: Subject) -> Subject | None:
-    pid = subject.blocker and subject.blocker.holder_pid
-    host = subject.rank.process.who.host
-    return next((s for s in scene.subjects if pid and s.rank.process.who[:2] == (host, pid)), None)
-
-
-def lock_holder_story(scene: Scene, subject: Subject) -> str:
     if not (subject.blocker and subject.blocker.holder_pid):
-        return ""
+        return None
+    holder = subject.rank.process.who.host, subject.blocker.holder_pid
+    in_process = [other for other in scene.subjects if other.rank.process.who[:2] == holder and other is not subject]
+    # A lock belongs to a process. Of its cores, the holder is among those that do not wait for it.
+    free = [other for other in in_process if not (other.blocker and other.blocker.holder_pid)]
+    return free[0] if len(free) == 1 else in_process[0] if len(in_process) == 1 else None
+
+
+def what_holds_it(scene: Scene, subject: Subject) -> str:
+    """A sentence on the worker, thread or holder of a lock that a rank waits for; empty where there is none."""
+    if not (subject.blocker and subject.blocker.holder_pid):
+        return subject.blocker.story if subject.blocker else ""
     holder = lock_holder(scene, subject)
     if holder is None:
-        return f"The lock is held by pid {subject.blocker.holder_pid}, which is no rank of this job."
-    named = f"{scene.names([holder])} (pid {subject.blocker.holder_pid})"
+        return f"The lock is held by pid {subject.blocker.holder_pid}, which is not one rank of this job."
+    named = scene.names([holder]) + ("" if holder.rank.number is None else f" (pid {subject.blocker.holder_pid})")
     return f"The lock is held by {named}, which is {claims.doing(holder)}."
 
 
 def frozen_rank(scene: Scene) -> Ruling | None:
     """Recognises a rank that is stopped, has raised, or has lost the GIL for good: a fault whatever its peers do."""
-    frozen = [s for s in scene.seen if s.activity.state in ("stopped", "failed") or (s.blocker and s.blocker.is_gil)]
+    frozen = [subject for subject in scene.seen if subject.frozen]
     if not frozen:
         return None
     ruling = _ruling(scene, frozen)
     if frozen[0].raised and frozen[0].activity.state == "failed":
         ruling.outcome, ruling.cause = "crash", "exception"
         ruling.summary = f"{sentence(scene.names(frozen))} raised {frozen[0].raised[0]}, {at(frozen[0].location)}."
+    return ruling
+
+
+def wait_that_keeps_the_gil(scene: Scene) -> Ruling | None:
+    """Recognises a thread that waits for a device with the GIL held, while the thread that it needs waits for that."""
+    held = [subject for subject in scene.seen if subject.blocker and subject.blocker.is_gil]
+    if not held or scene.is_partial:
+        return None
+    ruling = _ruling(scene, held)
+    ruling.cause, ruling.confidence = "lock-deadlock", scene.confidence(True)
+    if len(scene.seen) > 1:
+        ruling.culprits, ruling.suspects = [], held
     return ruling
 
 
@@ -91,14 +108,13 @@ def _ruling(scene: Scene, stalled: list[Subject]) -> Ruling:
     who = (
         f"All {len(stalled)} are" if everyone else f"{sentence(scene.names(stalled))} {verb(len(stalled), 'is', 'are')}"
     )
-    parts = (f"{who} {claims.doing(first)}.", first.blocker and first.blocker.story, lock_holder_story(scene, first))
     told = set(stalled)
     rest = [subject for subject in scene.seen if subject not in told]
     return Ruling(
         "hang",
         OWN_CAUSES.get(state, "undetermined"),
         scene.confidence(state != "stopped"),
-        " ".join(filter(None, parts)),
+        f"{who} {claims.doing(first)}. {what_holds_it(scene, first)}",
         [] if everyone else stalled,
         claims=claims.whereabouts(scene, stalled) + claims.whereabouts(scene, rest) + claims.stillness(scene, stalled),
         topics=own_topics(first),

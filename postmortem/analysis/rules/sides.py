@@ -59,7 +59,11 @@ def departure(scene: Scene, sides: Sides, tell: Callable[[Subject], str], lead: 
 
 
 def _shows_its_fault(scene: Scene, subject: Subject, other: Subject) -> bool:
-    return bool(loop_left(subject.look, other.look, scene.code) or _own_condition(scene, subject, other))
+    """Whether more than the count speaks against a side: it has left the loop, or makes a call as the master."""
+    if calls_as_master(other) and _own_condition(scene, other, subject):
+        return False
+    as_master = calls_as_master(subject) and _own_condition(scene, subject, other)
+    return bool(as_master or loop_left(subject.look, other.look, scene.code))
 
 
 def _own_condition(scene: Scene, subject: Subject, other: Subject) -> Claim | None:
@@ -89,6 +93,8 @@ def _explain(scene: Scene, ruling: Ruling, peer: Subject) -> None:
         ruling.claims.insert(1, Claim(f"Its peers are still in the loop at {loop}.", peer.source, (header.text,)))
     elif calls_as_master(first) or (condition and first.rank.number == 0):
         ruling.topics = ["master-only-save" if "save" in _library_calls(first) else "master-only"]
+    elif not first.waits_for_peers:
+        ruling.cause = "missed-collective"
     if condition:
         ruling.claims.insert(1, condition)
 

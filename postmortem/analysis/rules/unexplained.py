@@ -113,7 +113,9 @@ def undetermined(scene: Scene) -> Ruling:
             f"No {scene.noun} is seen to wait for another, and none to advance. "
             f"{sentence(claims.are_doing(scene, first))}."
         )
-        still = scene.samples > 1 and all(s.activity.state == "waiting" for s in scene.seen)
+        still = (
+            bool(scene.job.captures) and scene.samples > 1 and all(s.activity.state == "waiting" for s in scene.seen)
+        )
         return Ruling("hang" if still else "unknown", "undetermined", "low", summary, [], [], _standing(scene), topics)
 
     meeting, count = _biggest_meeting(scene), len(scene.waiting)

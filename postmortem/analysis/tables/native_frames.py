@@ -32,7 +32,7 @@ ROWS = (
         "closing its process group",
         True,
     ),
-    _row(r"ncclCommInitRank|broadcastUniqueNCCLID|connectFullMesh", "in-collective", "a group's first collective"),
+    _row(r"ncclCommInitRank|broadcastUniqueNCCLID|connectFullMesh", "in-collective", "group set-up"),
     _row(r"::AllReduce\b|gloo::allreduce|Allreduce|Reducer::finalize_backward", "in-collective", "all_reduce"),
     _row(r"::AllGather\b|gloo::allgather|Allgather", "in-collective", "all_gather"),
     _row(r"::ReduceScatter\b", "in-collective", "reduce_scatter"),

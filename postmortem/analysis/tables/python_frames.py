@@ -129,7 +129,7 @@ SOURCE_LINES: tuple[tuple[re.Pattern[str], State, str], ...] = (
     (re.compile(r"\.(item|cpu|tolist|numpy|block_until_ready)\(\)"), "waiting-for-device", "reading a result"),
     (re.compile(r"\bsleep\("), "sleeping", "sleeping"),
     (re.compile(r"\b(flock|lockf)\("), "waiting-for-io", "waiting for a file lock"),
-    (re.compile(r"\.acquire\(|^\s*with [\w.]*(lock|mutex)", re.IGNORECASE), "waiting-for-lock", "waiting for a lock"),
+    (re.compile(r"\.acquire\(|^\s*with [\w.]+(, [\w.]+)*:", re.IGNORECASE), "waiting-for-lock", "waiting for a lock"),
 )
 
 HANDLE_WAIT = re.compile(r"\.(wait|is_completed)\(\)")
