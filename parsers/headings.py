@@ -45,8 +45,8 @@ _TOOL = re.compile(r"(?:# )?(?:sudo |ssh |kubectl |gcloud |srun |py-spy dump -|g
 _DECORATION = " \t#=*-_~`[]<>:|/"
 _REMARK = re.compile(r"\([^()]*\)")
 _OF_SEVERAL = re.compile(
-    r"\b(?:others?|except|rest|all(?![ -](?:reduce|gather|to))|but|same|remaining|every|each|not|ranks|unlike|than|while)\b"
-    r"|\b(?:(?:wait\w*|blocked|stuck) (?:for|on|by) (?:rank|core))\b"
+    r"\b(?:others?|except|rest|all(?![ -](?:reduce|gather|to))|but|same|remaining|every|each|not)\b"
+    r"|\b(?:ranks|unlike|than|while|(?:wait\w*|blocked|stuck) (?:for|on|by) (?:rank|core))\b"
     r"|\b(?:rank|core|worker|gpu)\W{0,2}\d+ ?(?:[,&~+\u2013-]|\.\.|and|to|or|through) ?\d",
     re.IGNORECASE,
 )

@@ -69,6 +69,8 @@ def gist(finding):
 def result(path):
     verdict = diagnose([str(path)]).verdict
     findings = [gist(finding) for parsed in read([str(path)]) for finding in parsed.findings]
+    # Some manglings add lines of ordinary training, or move them nearer to a failure.
+    findings = [found for found in findings if found[1] != "step"]
     return (verdict.outcome, verdict.cause, verdict.culprits, verdict.location), findings
 
 
