@@ -18,14 +18,18 @@ from postmortem.api.bundle_pieces import File, Form, Piece, within
 from postmortem.api.diagnose import diagnose
 from postmortem.api.output import StrPath, refuse_to_overwrite_evidence, replacing
 from postmortem.api.render import Report
+from postmortem.evidence.join import join
+from postmortem.evidence.reading import read
 from postmortem.model.diagnosis import Diagnosis, Verdict
 from postmortem.model.errors import PostmortemError, UsageError
+from postmortem.model.system import Capture
 from postmortem.parsers import plain_pickle
 from postmortem.report.as_markdown import bundle_contents
 from postmortem.report.cleaning import hosts_in, visible
 from postmortem.report.file_redaction import FileRedactor, narrowed
 from postmortem.report.hosts import mentioned_hosts
 from postmortem.report.redaction import Redactor
+from postmortem.schema.layout import locate
 
 GITHUB_LIMIT = 25_000_000
 
@@ -61,7 +65,7 @@ def bundle(
     with _scratch() as scratch:
         inputs = [_rereadable(os.fspath(path), scratch / str(index)) for index, path in enumerate(paths)]
         diagnosis = diagnose(inputs, job)
-        packer = _Packer(inputs, diagnosis, max_bytes)
+        packer = _Packer(inputs, diagnosis, max_bytes, _other_captures(inputs, job) if job else set())
         redactor = Redactor(secrets=redact, hosts=hosts_in(diagnosis) | packer.hosts() if anonymize else None)
         packer.redact(redactor)
         report = Report(diagnosis, redactor=redactor)
@@ -95,6 +99,18 @@ def _rereadable(path: str, folder: Path) -> str:
     return str(copy)
 
 
+def _capture_of(name: str) -> str:
+    place = locate(name)
+    return place.capture if place else ""
+
+
+def _other_captures(inputs: list[str], job: str) -> set[str]:
+    """Those that have no part in the chosen job. Without them, it is the newest job in the bundle."""
+    files = list(read(inputs))
+    captures = {_capture_of(file.name) for file in files if any(isinstance(one, Capture) for one in file.findings)}
+    return captures - {_capture_of(capture.source.file) for capture in join(files, job).captures} - {""}
+
+
 def _gives(path: Path, job: str | None, verdict: Verdict) -> bool:
     def essence(one: Verdict) -> tuple[object, ...]:
         return one.outcome, one.cause, one.confidence, one.culprits, len(one.culprit_ids), len(one.hosts)
@@ -106,10 +122,12 @@ def _gives(path: Path, job: str | None, verdict: Verdict) -> bool:
 
 
 class _Packer:
-    def __init__(self, inputs: list[str], diagnosis: Diagnosis, max_bytes: int) -> None:
+    def __init__(self, inputs: list[str], diagnosis: Diagnosis, max_bytes: int, other_captures: set[str]) -> None:
         self._inputs, self._max_bytes = inputs, max_bytes
         self._unread: list[tuple[str, str]] = []
         self._files = bundle_pieces.survey(inputs, lambda *what_and_why: self._unread.append(what_and_why))
+        self._files = [file for file in self._files if _capture_of(file.name) not in other_captures]
+        self._unread += [(capture, "left out as a capture of another job") for capture in sorted(other_captures)]
         total = sum(piece.size + _MEMBER_BYTES for file in self._files for piece in file.pieces)
         recognised = bundle_pieces.recognised_lines(inputs) if total > max_bytes / 2 else {}
         pieces = bundle_pieces.ranked(self._files, bundle_pieces.cited_lines(diagnosis), recognised)

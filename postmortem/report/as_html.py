@@ -55,7 +55,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(wording=wording, excerpts=excerpts, pod_map=pod_map)
+    environment.globals.update(wording=wording, excerpts=excerpts, pod_map=pod_map, last_calls=stack_views.last_calls)
     environment.filters.update(clip=wording.clip, number="{:,}".format, sentence=wording.sentence)
     return environment
 

@@ -162,7 +162,7 @@ def _cohorts(subject: Subject) -> str:
         return _row(_text(cohort.names, 200) + blame, _text(wording.doing(rank), 200), where)
 
     head = "| Who | Doing | Where |\n|---|---|---|\n"
-    return _section(subject.extent, list(map(row, subject.cohorts[:16])), len(subject.cohorts), head=head)
+    return _section(subject.extent, list(map(row, subject.leading_cohorts(16))), len(subject.cohorts), head=head)
 
 
 def _row(*cells: str) -> str:

@@ -97,7 +97,7 @@ def _code(diagnosis: Diagnosis) -> Iterator[Line]:
 
 
 def _cohorts(subject: Subject) -> Iterator[Line]:
-    shown = subject.cohorts[:_MOST]
+    shown = subject.leading_cohorts(_MOST)
     names = [subject.name(cohort.ranks, 3) for cohort in shown]
     width = min(28, max(map(len, names), default=0))
     for name, (_, (rank, *_)) in zip(names, shown, strict=True):

@@ -3,6 +3,7 @@
 import json
 import re
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 from postmortem.report.redaction import MARK, Redactor
@@ -35,8 +36,11 @@ class FileRedactor:
     def text(self, data: bytes) -> bytes:
         """Text in any encoding that agrees with ASCII. JSON, whole or a value a line, stays JSON."""
         text = narrowed(data).decode(errors="surrogateescape")
-        is_json = looks_like_json(data) and (_parses(text) or all(map(_parses, filter(None, text.split("\n")))))
-        return (self._json(text) if is_json else self._redactor.text(text)).encode(errors="surrogateescape")
+        if looks_like_json(data) and _parses(text):
+            return self._json(text).encode(errors="surrogateescape")
+        runs = (("\n".join(lines), is_json) for is_json, lines in groupby(text.split("\n"), _is_json_line))
+        redacted = (self._json(run) if is_json else self._redactor.text(run) for run, is_json in runs)
+        return "\n".join(redacted).encode(errors="surrogateescape")
 
     def plain(self, value: object) -> object:
         """Nested lists and dicts, as a pickle holds them. What was one object stays one."""
@@ -82,6 +86,10 @@ class FileRedactor:
             else:
                 copies[id(value)] = [self._plain(item, name, copies) for item in value]
         return copies[id(value)]
+
+
+def _is_json_line(line: str) -> bool:
+    return line.startswith('{"') and _parses(line)
 
 
 def _parses(text: str) -> bool:

@@ -12,7 +12,7 @@ from postmortem.model.diagnosis import Edge, Node
 from postmortem.report.subject import BLAME_ORDER
 
 _MOST_NODES = 24
-_MOST_NEIGHBOURS = 6
+_MOST_NEIGHBOURS = 4
 _MOST_EDGES = 60
 _MOST_LAYERS_ACROSS = 4
 _BOX_WIDTH = 232
@@ -70,21 +70,20 @@ def _nearest_the_fault(nodes: Sequence[Node], edges: Sequence[Edge]) -> tuple[di
     by_id = {node.id: node for node in nodes}
     edges = [edge for edge in edges if edge.waiter != edge.awaited and edge.waiter in by_id and edge.awaited in by_id]
     edges.sort(key=lambda edge: not (edge.in_cycle or edge.on_path))
-    neighbours = defaultdict(list)
+    waiters, awaited = defaultdict(list), defaultdict(list)
     for edge in edges:
-        neighbours[edge.awaited].append(edge.waiter)
-    for edge in edges:
-        neighbours[edge.waiter].append(edge.awaited)
+        waiters[edge.awaited].append(edge.waiter)
+        awaited[edge.waiter].append(edge.awaited)
     in_cycle = {edge.waiter for edge in edges if edge.in_cycle}
     kept: set[str] = set()
     for seed in sorted(nodes, key=lambda node: (min(2, BLAME_ORDER[node.blame]), node.id not in in_cycle)):
-        if len(nodes) > _MOST_NODES and len(kept) >= _MOST_NEIGHBOURS:
+        if len(nodes) > _MOST_NODES and len(kept) > 2 * _MOST_NEIGHBOURS:
             break
         queue = deque([seed.id])
         while queue and len(kept) < _MOST_NODES:
             if (key := queue.popleft()) not in kept:
                 kept.add(key)
-                queue += neighbours[key][:_MOST_NEIGHBOURS]
+                queue += waiters[key][:_MOST_NEIGHBOURS] + awaited[key][:_MOST_NEIGHBOURS]
     shown = [edge for edge in edges if edge.waiter in kept and edge.awaited in kept]
     return {key: node for key, node in by_id.items() if key in kept}, shown[:_MOST_EDGES]
 

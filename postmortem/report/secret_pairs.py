@@ -64,7 +64,9 @@ _WINDOW = 400
 _NO_SECRET = re.compile(
     r"(?i:none|null|nil|true|false|str|required|\[?redacted\]?|<hidden>\S*|<\w+>?)|[\W_]{0,3}|\*+|\$\{?[A-Z_]+\}?|\{[\w.]*\}"
 )
-_CODE = re.compile(r"(?:[a-z_][\w]*\.)*[a-z_]+[(\[]|(?:self|args|cfg|config|settings|os)\.[\w.]+$|0x[0-9a-f]{1,16}$")
+_CODE = re.compile(
+    r"[a-z]*[_.][\w.]*[a-z_][(\[]|[a-z]+[(\[]$|(?:self|args|cfg|config|settings|os)\.[\w.]+$|0x[0-9a-f]{1,16}$"
+)
 _RANDOM = re.compile(r"(?=[^\d]*\d)(?=[^A-Za-z]*[A-Za-z])[\w+/=%-]{20,}")
 
 
@@ -137,4 +139,4 @@ def _value_at(text: str, position: int, limit: int) -> _Value | None:
         return None
     start, end = found.span(found.lastgroup)
     bare = found.lastgroup == "bare"
-    return _Value(start, start + len(found["bare"].rstrip(",;)]}\\")) if bare else end, bare)
+    return _Value(start, start + len(found["bare"].rstrip(",;:)]}\\")) if bare else end, bare)

@@ -65,6 +65,12 @@ def shortened(frames: Frames, most: int = _DEEPEST) -> Frames:
     return (*frames[: most - most // 4], note, *frames[-(most // 4) :])
 
 
+def last_calls(frames: Frames) -> list[Run]:
+    """A Python stack from the caller of the user's innermost frame on."""
+    first_user = next((index for index, frame in enumerate(frames) if frame.user), 3)
+    return _runs(shortened(frames[: first_user + 2])[::-1], "python")
+
+
 def comparisons(subject: Subject) -> list[Comparison]:
     found = (_comparison(subject, "python"), _comparison(subject, "native"))
     return [comparison for comparison in found if comparison]

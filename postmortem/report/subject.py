@@ -41,6 +41,12 @@ class Subject:
         groups = sorted(alike.values(), key=lambda ranks: (BLAME_ORDER[ranks[0].blame], -len(ranks)))
         return [Cohort(self.name(ranks), ranks) for ranks in groups]
 
+    def leading_cohorts(self, most: int) -> list[Cohort]:
+        """However many are blamed, some room stays for the rest."""
+        blamed = [cohort for cohort in self.cohorts if cohort.first.blame in ("culprit", "suspect")]
+        rest = self.cohorts[len(blamed) :]
+        return [*blamed[: most - min(len(rest), most // 3)], *rest][:most]
+
     @cached_property
     def by_id(self) -> dict[str, RankView]:
         return {rank.id: rank for rank in self.diagnosis.ranks}

@@ -109,9 +109,11 @@ def place(frame: Frame | ShownFrame) -> str:
 
 
 def short_place(frame: Frame | ShownFrame) -> str:
-    """A library's file from its package on, and any other by its last two parts."""
+    """A library's file from its package on, and any other absolute path by its last parts."""
     whole = place(frame)
     root = _LIBRARY_ROOT.match(whole)
+    if not whole.startswith("/") and not root and not frame.native:
+        return whole
     return whole[root.end() :] if root else "/".join(whole.split("/")[-1 if frame.native else -2 :])
 
 
@@ -141,3 +143,9 @@ def size(count: float) -> str:
 def sentence(text: str) -> str:
     """With a capital first, and the rest as it was."""
     return text[:1].upper() + text[1:]
+
+
+def first_sentence(text: str) -> tuple[str, str]:
+    """And the rest."""
+    first, *rest = re.split(r"(?<=[^.]\.) (?=[A-Z\d])", text, maxsplit=1)
+    return first, "".join(rest)

@@ -39,7 +39,7 @@ def noise(lines, seed=0):
 def test_a_bundle_gives_the_verdict_of_its_original(path, anonymize, tmp_path):
     packed = bundle([path], tmp_path / "b.zip", anonymize=anonymize)
     assert packed.same_verdict
-    assert packed.left_out == () or all("cannot be redacted" not in line for line in packed.left_out)
+    assert all("cannot be redacted" not in line for line in packed.left_out)
 
 
 def test_no_secret_is_packed_in_any_encoding_and_each_file_still_parses(dumps, tmp_path):
@@ -52,6 +52,7 @@ def test_no_secret_is_packed_in_any_encoding_and_each_file_still_parses(dumps, t
     (dumps / "password=hunter22.log").write_text("b\n")
     record = {"m": 'token="hunter2"\n', "password": 20202, "env": [{"name": "API_KEY", "value": "hunter2"}], "n": 3}
     (dumps / "error.json").write_text(json.dumps(record | {"argv": ["--token", "hunter2", "x"]}))
+    (dumps / "mixed.log").write_text(f'{line}{json.dumps(record)}\n{{"half\n')
     (dumps / "trace_0").write_bytes(pickle.dumps({"frames": [{"filename": "/home/alice/a.py", "line": 3}]}, 2))
     (dumps / "object.pkl").write_bytes(pickle.dumps(Path("/home/alice")))
     (dumps / "core.1").write_bytes(b"\x7fELF" + bytes(range(256)) * 4 + b"hunter2")
@@ -64,6 +65,7 @@ def test_no_secret_is_packed_in_any_encoding_and_each_file_still_parses(dumps, t
     assert files["evidence/dumps/latin.log"] == b"caf\xe9 HF_TOKEN=[redacted] in /home/USER/a\n"
     assert {files[name] for name in files if name.endswith("password=[redacted].log")} == {b"a\n", b"b\n"}
     assert json.loads(files["evidence/dumps/error.json"])["argv"] == ["--token", "[redacted]", "x"]
+    assert json.loads(files["evidence/dumps/mixed.log"].splitlines()[1])["n"] == 3
     assert pickle.loads(files["evidence/dumps/trace_0"]) == {"frames": [{"filename": "/home/USER/a.py", "line": 3}]}
     assert [line.partition(":")[0] for line in packed.left_out if "redacted" in line] == [
         "evidence/dumps/core.1",

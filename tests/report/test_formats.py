@@ -165,6 +165,13 @@ def test_hosts_that_differ_are_pointed_out():
     )
 
 
+def test_hosts_may_differ_in_load_and_in_their_own_numbers():
+    environment = {f"w{n}": {"CPUs": f"8, load {n}.5", "TPU_WORKER_ID": str(n), "NCCL_DEBUG": "INFO"} for n in range(2)}
+    del environment["w1"]["NCCL_DEBUG"]
+    markdown = render(dataclasses.replace(EMPTY, environment=environment), "markdown")
+    assert re.findall(r"(\w+) \*\*\(differs", markdown) == ["NCCL_DEBUG"]
+
+
 def test_an_unknown_format_is_a_wrong_call():
     with pytest.raises(UsageError, match="html, text, markdown, json"):
         render(EMPTY, "pdf")

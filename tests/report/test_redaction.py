@@ -142,3 +142,7 @@ def test_hosts_get_aliases_in_their_own_order(text, expected):
 )
 def test_a_host_that_only_a_log_names_is_found(text):
     assert mentioned_hosts(text) == {"gpu-7"}
+
+
+def test_a_word_of_a_sentence_is_no_host():
+    assert mentioned_hosts("I tried another host: there the job hangs too. Host: A") == set()
