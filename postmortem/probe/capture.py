@@ -7,7 +7,7 @@ import os
 import time
 from typing import Callable
 
-from postmortem.probe import corefile, devices, discovery, doctor, facts, kernel, nccl, secrets
+from postmortem.probe import corefile, devices, discovery, doctor, facts, kernel, nccl, rings, secrets
 from postmortem.probe.cores import UNREADABLE_REMEDY, CoreReader
 from postmortem.probe.folder import CannotWrite, Folder
 from postmortem.probe.logs import LogCopier
@@ -98,6 +98,7 @@ class _Run:
         folder.write_record(HOST, host)
         self._try("The TPU driver's logs", lambda: devices.copy_tpu_logs(copier, records))
         if records:
+            self._try("The recorder's rings", lambda: rings.copy_rings(folder, records, self._secrets))
             self._try("NCCL's records", lambda: self._take_nccl(copier), 2 * _SECONDS_FOR_A_SIDE_ERRAND)
         self.files = copier.copied
 

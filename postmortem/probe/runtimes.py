@@ -20,6 +20,7 @@ COORDINATION_THREADS = ("event_engine", "grpc")
 DISTRIBUTED_FRAME = re.compile(
     r"/torch/(?:distributed|multiprocessing|nn/parallel)/|/jax/_src/distributed\.py|/multihost_utils\.py"
 )
+HELPER_FILE = re.compile(r"/torch/utils/data/_utils/worker\.py$|/_inductor/compile_worker/__main__\.py$")
 RANK_VARIABLES = (
     *("RANK", "LOCAL_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "XRT_SHARD_ORDINAL"),
     *("JAX_PROCESS_ID", "JAX_COORDINATOR_ADDRESS", "TPU_WORKER_ID", "JOB_COMPLETION_INDEX"),
@@ -47,7 +48,7 @@ PACKAGES = {
 }
 """The distributions whose versions are recorded, and under which name."""
 
-_INSTALLED = re.compile(r"/(?:site|dist)-packages/")
+_INSTALLED = re.compile(r"/(?:site|dist)-packages/|/postmortem/(?:xla|watch|schema)/")
 _STANDARD_LIBRARY = re.compile(r"/lib(?:64)?/python\d\.\d+t?/|^<frozen |^<string>$")
 _OPTIONS_WITH_VALUE = ("-W", "-X")
 

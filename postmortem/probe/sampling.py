@@ -57,7 +57,8 @@ class Sampler:
         while True:
             sample, sample_began, before = self._folder.manifest.samples, time.monotonic(), dict(self._latest)
             looks = self._take_sample(processes, sample)
-            processes = [look.process for look in looks]
+            # The ranks come first, so that they are seen at nearly the same instant.
+            processes = [look.process for look in sorted(looks, key=_is_helper)]
             interval = self._next_interval(looks, sample_began - began)
             due = sample_began + (interval or 0)
             if not processes or (interval is None and not pace):
@@ -88,7 +89,7 @@ class Sampler:
         stirs = any(compare(before[look.process], look) for look in looks if look.process in before)
         if stirs and self._early_natives < _EARLY_NATIVE_SAMPLES:
             self._early_natives += 1
-            workers = [look for look in looks if look.threads and not runtimes.is_launcher(look.process)]
+            workers = [look for look in looks if not _is_helper(look)]
             self._native.take(workers, sample, last=False)
 
     def _take_sample(self, processes: Sequence[Process], sample: int) -> list[Look]:
@@ -169,3 +170,8 @@ class Sampler:
         record = within(5, lambda: self._excerpts.read(self.looker.secrets, self.looker.local_strings))
         if not isinstance(record, Exception) and record.files:
             self._folder.write_record(files.SOURCE, record)
+
+
+def _is_helper(look: Look) -> bool:
+    files = (frame["filename"] for thread in look.threads or () for frame in thread["frames"])
+    return not look.is_python or runtimes.is_launcher(look.process) or any(map(runtimes.HELPER_FILE.search, files))

@@ -123,7 +123,9 @@ def secret_values(environment: Mapping[str, str], arguments: Sequence[str]) -> s
     named = [*environment.items(), *(word.partition("=")[::2] for word in arguments)]
     named += [pair for pair in zip(arguments, arguments[1:]) if _OPTION.fullmatch(pair[0])]
     values = {value for name, value in named if says_secret(name) and not value.startswith(("/", "--"))}
-    values.update(filter(_LOOKS_RANDOM.fullmatch, (*environment.values(), *arguments)))
+    # A run's id looks random too.
+    public = {value for name, value in environment.items() if _ALLOWED_VARIABLE.fullmatch(name)}
+    values.update(filter(_LOOKS_RANDOM.fullmatch, {*environment.values(), *arguments} - public))
     values.update(user.partition(":")[2] for _, value in named for user in _URL_USER.findall(value))
     return {value for value in values if len(value) >= _SHORTEST_KNOWN}
 

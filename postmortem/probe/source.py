@@ -14,6 +14,7 @@ _LINES_AROUND = 5
 _LARGEST_FILE = 4 << 20
 _LONGEST_LINE = 300
 _CONTINUES = re.compile(r"\s*(?:(?:else|elif|except|finally)\b|[)\]])")
+_LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=!@#$%^&*-]{10,}")
 _STRING = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*)\1""")
 
 
@@ -79,7 +80,7 @@ def _read_lines(process_folder: str, file: str) -> list[str]:
 
 def _hide_strings(line: str, local_strings: AbstractSet[str]) -> str:
     def hide(found: re.Match[str]) -> str:
-        held = any(value in found[2] for value in local_strings)
+        held = _LOOKS_RANDOM.fullmatch(found[2]) or any(value in found[2] for value in local_strings)
         return f"{found[1]}{secrets.HIDDEN}{found[1]}" if held else found[0]
 
     return _STRING.sub(hide, line)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from postmortem.schema import ring
 from tests.probe.helpers import QUICK, collect, start_stuck
 from tests.support.sandbox import SAFE_ENVIRONMENT
 
@@ -63,3 +64,15 @@ def test_the_drivers_words_and_the_devices_holders(sandbox):
     assert facts["accelerator holders"] == f"/dev/accel0: pid {ours}; /dev/accel1: pid {stranger} (not of the job)"
     assert "550.54.15" in (dump.folder / "nvidia-smi.txt").read_text()
     assert [log.name for log in (dump.folder / "tpu").iterdir()] == [f"tpu_driver.INFO.20250102-030405.{ours}"]
+
+
+def test_a_recorders_ring_is_copied_from_its_own_process_alone(sandbox):
+    header = ring.padded(ring.header({"tag": "token=hunter2xyz"}), ring.HEADER)
+    (sandbox.folder / ring.file_name(0)).write_bytes(header)
+    code = f"import mmap, os, time; file = open({ring.file_name(0)!r}, 'r+b'); kept = mmap.mmap(file.fileno(), 0)"
+    job = sandbox.start([sys.executable, "-c", f"{code}; os.fork() or print('ready', flush=True); time.sleep(86400)"])
+    job.wait_for_output("ready")
+    dump = collect(sandbox, "--pid", job.pid, *QUICK)
+    (copy,) = dump.folder.glob("pid-*/*.ring")
+    assert copy.parent.name == f"pid-{job.pid}"
+    assert [row["tag"] for _, row in ring.rows(copy.read_bytes())] == ["token=<hidden>"]
