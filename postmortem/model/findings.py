@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from postmortem.model.common import Gap, Identity
 from postmortem.model.events import Event
 from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught
-from postmortem.model.recorded import CoreLog, MemoryCurve
+from postmortem.model.recorded import CoreLog, MemoryCurve, Run
 from postmortem.model.stacks import StackDump
 from postmortem.model.system import Capture, HostFacts, ProcessFacts, ProcessState, SourceLines
 
@@ -22,6 +22,7 @@ Finding = (
     | ProcessFacts
     | ProcessState
     | Progress
+    | Run
     | SourceLines
     | StackDump
     | Uncaught
