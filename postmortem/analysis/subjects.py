@@ -91,15 +91,23 @@ def uses(job: Job, package: str) -> bool:
 
 
 def subjects_of(job: Job, lazy_device: bool) -> list[Subject]:
-    return [_subject(rank, job.code, lazy_device) for rank in job.ranks]
+    samples = (sample for rank in job.ranks for sample in rank.process.samples)
+    read_live = any(sample.capture is not None and _has_groups(sample) for sample in samples)
+    return [_subject(rank, job.code, lazy_device, read_live) for rank in job.ranks]
 
 
-def _subject(rank: Rank, code: Code, lazy_device: bool) -> Subject:
+def _has_groups(sample: Sample) -> bool:
+    return any(progress.groups for progress in sample.progress)
+
+
+def _subject(rank: Rank, code: Code, lazy_device: bool, read_live: bool) -> Subject:
     looks = [_working_thread(rank, sample, code, lazy_device) for sample in motion.window(rank.process.samples)]
     history = [activity_of(look, code, lazy_device) for look in looks]
     look = _fullest(looks) if looks else Look(Sample())
     subject = Subject(rank, looks, history, look, activity_of(look, code, lazy_device))
-    _take_progress(subject)
+    # A dump file is older than a reading of memory, and beside such readings would make its rank look behind.
+    seen_live = read_live and look.sample.capture is not None
+    _take_progress(subject, [look.sample for look in looks] if seen_live else rank.process.samples)
     subject.moving = _is_moving(subject, code)
     subject.raised = _raised(subject)
     subject.activity = _overriding_fact(subject) or _named(subject)
@@ -136,9 +144,9 @@ def _fullest(looks: list[Look]) -> Look:
     return Look(last.sample, python, native, last.task)
 
 
-def _take_progress(subject: Subject) -> None:
+def _take_progress(subject: Subject, samples: list[Sample]) -> None:
     """Merge the latest readings of its groups. A recorder knows more than a counter, unless it has fallen behind."""
-    sample = next((sample for sample in reversed(subject.rank.process.samples) if sample.progress), None)
+    sample = next(filter(_has_groups, reversed(samples)), None)
     for progress in sample.progress if sample else ():
         for group in progress.groups:
             known = subject.groups.get(group.name)

@@ -16,7 +16,7 @@ from postmortem.model.errors import PostmortemError
 from postmortem.model.events import Event
 from postmortem.model.findings import Finding, ParsedFile
 from postmortem.model.job import Job, Process
-from postmortem.model.recorded import CoreLog, MemoryCurve
+from postmortem.model.recorded import CoreLog, MemoryCurve, Run
 from postmortem.model.system import Capture, HostFacts, ProcessFacts, SourceLines
 from postmortem.schema.layout import locate
 
@@ -68,7 +68,7 @@ def _sort_out(files: Iterable[ParsedFile]) -> tuple[list[Folder], list[Finding]]
 
 
 def _nothing_readable(findings: list[Finding]) -> PostmortemError:
-    reasons = [f"\n  {gap.what}: {gap.why} {gap.remedy}" for gap in findings if isinstance(gap, Gap)]
+    reasons = [f"\n  {gap.what}: {gap.why.rstrip('.')}. {gap.remedy}" for gap in findings if isinstance(gap, Gap)]
     return PostmortemError(
         "no readable file was found. Give a folder that `postmortem collect --pid-all` wrote, or a log."
         + "".join(reasons[:5])
@@ -126,5 +126,7 @@ def _keep(job: Job, finding: Finding) -> None:
         job.core_logs.append(finding)
     elif isinstance(finding, MemoryCurve):
         job.memory_curves.append(finding)
+    elif isinstance(finding, Run):
+        job.runs.append(finding)
     elif isinstance(finding, SourceLines):
         job.code.setdefault(finding.file, {}).update(finding.lines)

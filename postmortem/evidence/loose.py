@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 
 from postmortem.evidence.captured import adopt
 from postmortem.evidence.directory import Directory, agree, merged
@@ -12,6 +13,7 @@ from postmortem.model.progress import Progress
 from postmortem.model.stacks import StackDump
 from postmortem.model.system import ProcessFacts
 
+_MOST_NAMESAKES = 16
 _RANK_IN_NAME = re.compile(r"(?<![a-z])(?<!local[_-])(?<!node[_-])rank[ _=-]?(\d{1,7})(?!\d)", re.IGNORECASE)
 # torch names a recorder dump by a prefix of the user's choice, and the rank.
 _TRAILING_NUMBER = re.compile(r"(?<!\d)(\d{1,7})(?:\.[a-z]+)*$", re.IGNORECASE)
@@ -44,24 +46,38 @@ class Roll:
     def __init__(self, processes: Iterable[Process], directory: Directory) -> None:
         self.processes: list[Process] = []
         self._directory = directory
-        self._by_pid: dict[int, list[Process]] = {}
+        self._by_pid: dict[int, dict[Process, None]] = {}
+        self._by_host_and_pid: dict[tuple[str | None, int | None], Process] = {}
         self._by_rank: dict[int, Process] = {}
         for process in processes:
             self.processes.append(process)
             self._index(process)
 
     def _index(self, process: Process) -> None:
-        if process.who.pid is not None and process not in self._by_pid.setdefault(process.who.pid, []):
-            self._by_pid[process.who.pid].append(process)
+        if process.who.pid is not None:
+            self._by_pid.setdefault(process.who.pid, {})[process] = None
+            if process.who.host is not None:
+                self._by_host_and_pid[process.who.host, process.who.pid] = process
         if process.who.rank is not None and process.role == "rank":
             self._by_rank.setdefault(process.who.rank, process)
+
+    def _namesakes(self, host: str | None, pid: int | None) -> list[Process]:
+        """The processes that may have this pid on this host. In a pod of containers thousands share a pid."""
+        exact = self._by_host_and_pid.get((host, pid))
+        return [exact] if exact else list(islice(reversed(self._by_pid.get(pid or 0, {})), _MOST_NAMESAKES))
 
     def _find(self, who: Who, dump: StackDump | None) -> Process | None:
         by_rank = self._by_rank.get(who.rank) if who.rank is not None else None
         if by_rank and (who.pid is None or by_rank.who.pid in (None, who.pid)):
             return by_rank
-        namesakes = self._by_pid.get(who.pid, ()) if who.pid is not None else ()
-        return next((p for p in namesakes if agree(p.who, who) and not (dump and _is_of_a_namesake(dump, p))), None)
+        return next(
+            (
+                p
+                for p in self._namesakes(who.host, who.pid)
+                if agree(p.who, who) and not (dump and _is_of_a_namesake(dump, p))
+            ),
+            None,
+        )
 
     def process(self, who: Who, source: Source, origin: str, dump: StackDump | None = None) -> Process:
         """The process that `who` means, made anew if there is none."""
@@ -103,7 +119,7 @@ class Roll:
     def link_children(self) -> None:
         for process in self.processes:
             if all(sample.capture is None for sample in process.samples):
-                for parent in self._by_pid.get(process.parent or 0, ()):
+                for parent in self._namesakes(process.who.host, process.parent):
                     if parent.who.host == process.who.host:
                         adopt(parent, process)
                         break

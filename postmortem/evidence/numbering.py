@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from postmortem.evidence.marks import SPAWNER, XLA_POOL_OWNER, number_in_frame, whole_number
+from postmortem.evidence.recorded import add_recorded_cores
 from postmortem.evidence.replicas import ranks_in
 from postmortem.model.common import Source, Who
 from postmortem.model.job import Job, Process, Rank
@@ -20,6 +21,7 @@ def list_ranks(job: Job, stated_sizes: Iterable[int]) -> None:
     parents = {child: process for process in job.processes for child in process.children}
     workers = [process for process in job.processes if process.role == "rank"]
     job.ranks = [rank for process in workers for rank in ranks_in(process, parents.get(process))]
+    add_recorded_cores(job)
     job.world_size = _world_size(job, stated_sizes)
     one_host = _is_on_one_host(job, parents)
     if one_host:

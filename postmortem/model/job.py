@@ -6,7 +6,7 @@ from typing import Literal
 from postmortem.model.common import Gap, Source, Who
 from postmortem.model.events import Event
 from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught
-from postmortem.model.recorded import CoreLog, MemoryCurve
+from postmortem.model.recorded import CoreLog, MemoryCurve, Run
 from postmortem.model.stacks import Thread
 from postmortem.model.system import Capture, HostFacts, ProcessState, Status
 
@@ -80,5 +80,6 @@ class Job:
     hosts: list[HostFacts] = field(default_factory=list)
     core_logs: list[CoreLog] = field(default_factory=list)
     memory_curves: list[MemoryCurve] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
     code: dict[str, dict[int, str]] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)

@@ -11,7 +11,7 @@ LIBRARIES = _names(
     debugpy decord deepspeed diffusers equinox etils fairscale fairseq filelock fire flax fsspec gcsfs google grain
     grpc h5py haiku horovod httpcore httpx huggingface_hub hydra ignite ipdb ipykernel jax jaxlib joblib keras
     lightning lightning_fabric lightning_utilities loguru megatron mlflow mmcv mmengine mpi4py nemo neptune numpy
-    optax orbax pandas peft psutil pyarrow pytorch_lightning ray requests rich s3fs safetensors scipy sentry_sdk
+    optax orbax pandas peft postmortem psutil pyarrow pytorch_lightning ray requests rich s3fs safetensors scipy sentry_sdk
     sklearn tensorboard tensorboardX tensorflow tensorstore timm tokenizers torch torch_xla torchaudio torchdata
     torchmetrics torchvision tqdm transformer_engine transformers triton trl typer urllib3 vllm wandb webdataset zmq
     """
@@ -27,6 +27,7 @@ CHECKOUT_LAYOUTS = {
     "transformers": r"generation|integrations|models|utils|trainer\w*\.py|modeling_utils\.py",
     "accelerate": r"commands|utils|accelerator\.py|data_loader\.py|state\.py",
     "deepspeed": r"comm|launcher|runtime|utils",
+    "postmortem": r"xla|watch|schema",
     "megatron": r"core",
 }
 
