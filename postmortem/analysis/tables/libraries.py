@@ -11,9 +11,10 @@ LIBRARIES = _names(
     debugpy decord deepspeed diffusers equinox etils fairscale fairseq filelock fire flax fsspec gcsfs google grain
     grpc h5py haiku horovod httpcore httpx huggingface_hub hydra ignite ipdb ipykernel jax jaxlib joblib keras
     lightning lightning_fabric lightning_utilities loguru megatron mlflow mmcv mmengine mpi4py nemo neptune numpy
-    optax orbax pandas peft postmortem psutil pyarrow pytorch_lightning ray requests rich s3fs safetensors scipy sentry_sdk
-    sklearn tensorboard tensorboardX tensorflow tensorstore timm tokenizers torch torch_xla torchaudio torchdata
-    torchmetrics torchvision tqdm transformer_engine transformers triton trl typer urllib3 vllm wandb webdataset zmq
+    optax orbax pandas peft postmortem psutil pyarrow pytorch_lightning ray requests rich s3fs safetensors scipy
+    sentry_sdk sklearn tensorboard tensorboardX tensorflow tensorstore timm tokenizers torch torch_xla torchaudio
+    torchdata torchmetrics torchvision tqdm transformer_engine transformers triton trl typer urllib3 vllm wandb
+    webdataset zmq
     """
 )
 

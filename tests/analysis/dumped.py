@@ -1,0 +1,54 @@
+"""Builds jobs from findings, as the parsers would give them for captures on any number of hosts."""
+
+from postmortem.analysis.diagnose import diagnose_job
+from postmortem.evidence.join import join
+from postmortem.model.common import Identity, Source, Who
+from postmortem.model.findings import ParsedFile
+from postmortem.model.stacks import Frame, StackDump, Thread
+from postmortem.model.system import Capture, ProcessFacts, ProcessState, Task
+
+LOOP = (Frame("train", "/job/fit.py", 40), Frame("<module>", "/job/fit.py", 90))
+WAITING = (Frame("all_reduce", "/env/site-packages/torch/distributed/distributed_c10d.py", 2900), *LOOP)
+STUCK = (Frame("upload", "/job/fit.py", 7), *LOOP)
+AGENT = (Frame("_invoke_run", "/env/site-packages/torch/distributed/elastic/agent/server/api.py", 870),)
+
+
+class Dump:
+    def __init__(self):
+        self.files = []
+
+    def capture(self, host, at=1000, status="seen", whole_host=True, gaps=()):
+        self.folder, self.at = f"dumps/{host}-20250101T{at:06d}Z-0000", at
+        manifest = Capture(host, Source(self.folder), at, status, whole_host=whole_host and status == "seen")
+        self.files.append(ParsedFile(f"{self.folder}/manifest.json", [manifest, *gaps]))
+        return self
+
+    def process(
+        self, pid, *stacks, parent=1, started=100.0, rank=None, size=None, steps=None, command=None, **variables
+    ):
+        """One sample for each of `stacks`, a second apart; three where one is given. `rank` is as read from memory."""
+        folder = f"{self.folder}/pid-{pid}"
+        source, environment = Source(folder), {name: str(value) for name, value in variables.items()}
+        facts = [ProcessFacts(Who(), source, parent, command or "python fit.py", started, environment=environment)]
+        facts += [Identity(Who(rank=rank), "memory", source, size)] if rank is not None else []
+        self.files.append(ParsedFile(f"{folder}/process.json", facts))
+        for index, stack in enumerate(stacks * 3 if len(stacks) == 1 else stacks):
+            values = {len(stack) - 2: {"step": str(steps[index])}} if steps else {}
+            thread = Thread("python", stack, source, tid=pid, name="MainThread", active=False, locals=values)
+            task = Task(pid, "S", syscall="clock_nanosleep" if stack[0].file == "/job/fit.py" else "futex")
+            found = [
+                StackDump(Who(), [thread], source, "py-spy"),
+                ProcessState(Who(), source, "S", self.at + index, tasks=(task,)),
+            ]
+            self.files.append(ParsedFile(f"{folder}/sample-{index}/stacks", found))
+        return self
+
+    def diagnosis(self, job=None):
+        return diagnose_job(join(self.files, job))
+
+    def ruling(self, job=None):
+        verdict = self.diagnosis(job).verdict
+        return verdict.outcome, verdict.cause, list(verdict.culprits)
+
+    def numbers(self):
+        return {rank.pid: rank.number for rank in self.diagnosis().ranks}
