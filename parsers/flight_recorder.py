@@ -4,6 +4,7 @@ import gc
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from postmortem.parsers.checked import of_type
 from postmortem.parsers.collectives import member_list
 from postmortem.parsers.document import DocumentFormat
 from postmortem.parsers.flight_recorder_ring import Track, tracks_of
+from postmortem.parsers.flight_recorder_skim import skimmed
 
 _KEYS = rb"pg_config|pg_status|nccl_comm_state|comm_lib_version|collective_seq_id|profiling_name"
 _PICKLE = re.compile(rb"\x80[\2-\5].*?(?:%b|entries.*version|version.*entries)" % _KEYS, re.DOTALL)
@@ -47,9 +49,10 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
     gc.disable()
     try:
         groups = _groups(of_type(_load(data), dict))
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        why = f"it lacks {str(error)[:80]}" if isinstance(error, KeyError) else str(error)[:200]
-        raise ValueError(why) from None
+    except KeyError as error:
+        raise ValueError(f"it lacks {error}") from error
+    except (TypeError, AttributeError, RecursionError) as error:
+        raise ValueError("it is not built like one") from error
     finally:
         if collecting:
             gc.enable()
@@ -65,6 +68,9 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
 
 def _load(data: bytes) -> object:
     if data.startswith(b"\x80"):
+        for shorter in skimmed(data):
+            with suppress(ValueError):
+                return plain_pickle.load(shorter)
         return plain_pickle.load(data)
     plain_pickle.check_size(data)
     return json.loads(data)

@@ -7,10 +7,10 @@ from postmortem.model.progress import Collective
 from postmortem.model.stacks import Frame, Stack
 from postmortem.parsers.checked import of_type
 from postmortem.parsers.collectives import dtypes_of, shapes_of, split_name
+from postmortem.parsers.flight_recorder_skim import FINISHED_KEPT
 
 Entry = dict[str, Any]
 
-_FINISHED_KEPT = 4
 _MOST_KEPT = 8192
 _MOST_FRAMES = 100
 _P2P = ("send", "recv")
@@ -42,7 +42,7 @@ class Track:
         p2p = op in _P2P or entry.get("is_p2p") is True
         done = self._is_done(entry, op, numbers)
         self._note_numbering(p2p, numbers)
-        if self._repeats_batch(p2p, numbers[0]) or (done and self.finished >= _FINISHED_KEPT):
+        if self._repeats_batch(p2p, numbers[0]) or (done and self.finished >= FINISHED_KEPT):
             return
         self.finished += done
         created = of_type(entry.get("time_created_ns") or 0, int)
@@ -84,7 +84,7 @@ class Track:
             return False
         if not p2p:
             return self.kept[-1].seq == number and not self.kept[-1].p2p
-        if self.kept[-1].done == self.batch[1] and self.finished < _FINISHED_KEPT:
+        if self.kept[-1].done == self.batch[1] and self.finished < FINISHED_KEPT:
             self.finished -= self.kept.pop().done
         self.batched = True
         return False
@@ -103,7 +103,7 @@ def tracks_of(entries: list[Entry]) -> dict[str, Track]:
         before = len(track.kept)
         track.take(entry, with_frames=taken < _MOST_KEPT // 8)
         taken += len(track.kept) - before
-        if track.finished >= _FINISHED_KEPT and track.pg_id is not None:
+        if track.finished >= FINISHED_KEPT and track.pg_id is not None:
             full.add(track.pg_id)
             track.later_p2p = None
         if taken > _MOST_KEPT:

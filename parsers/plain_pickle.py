@@ -10,12 +10,11 @@ import re
 
 _MOST_CONTAINERS = 4_000_000
 _SHORT_STRINGS = b"|".join(re.escape(bytes([size])) + rb"\0\0\0.{%d}" % size for size in range(32))
-_PLAIN_RUN = re.compile(
-    rb"""(?: [hqK]. | [(\]}aesuN\x88\x89\x94] | r..[\0-\x3f]\0 | [jJ].... | M.. | \x8a\x08.{8} | G.{8} | X(?:%b)
-    | \x80[\2-\5] ){0,4096}""".replace(b" ", b"").replace(b"\n", b"")
-    % _SHORT_STRINGS,
-    re.DOTALL,
-)
+_BARE = rb"[(\]}aesuN\x88\x89\x94]*"
+"""Marks, empty lists and dicts and the filling of them, None, the bools, MEMOIZE."""
+_WITH_ARGUMENT = rb"[hqK].|r..[\0-\x3f]\0|[jJ]....|M..|\x8a\x08.{8}|G.{8}|X(?:%b)|\x80[\2-\5]" % _SHORT_STRINGS
+"""The memo's gets and its puts at modest indexes, numbers, short strings, the protocol."""
+_PLAIN_RUN = re.compile(rb"(?:%b(?:%b)){0,4096}%b" % (_BARE, _WITH_ARGUMENT, _BARE), re.DOTALL)
 _TUPLES = frozenset(pickle.EMPTY_TUPLE + pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3)
 _LENGTH_BYTES = {pickle.BINUNICODE[0]: 4, pickle.SHORT_BINUNICODE[0]: 1, pickle.LONG1[0]: 1}
 _LONGEST_NUMBER = 9
@@ -39,7 +38,9 @@ def load(data: bytes) -> object:
     """Raises `ValueError`."""
     check_size(data)
     try:
-        return _Unpickler(io.BytesIO(_made_safe(data))).load()
+        safe = _made_safe(data)
+        # As one frame, it is read in one call and not in one for each opcode.
+        return _Unpickler(io.BytesIO(pickle.FRAME + len(safe).to_bytes(8, "little") + safe)).load()
     except (pickle.UnpicklingError, AttributeError, TypeError, IndexError, EOFError) as error:
         raise ValueError(f"the pickle is garbled: {error}") from error
 

@@ -24,7 +24,7 @@ def main(rank):
     for _ in range(2 if rank < 2 else 0):  # sends and receives, which only two of the members make
         dist.send(token, 1, pipeline) if rank == 0 else dist.recv(token, 0, pipeline)
     dist.broadcast(token, 0, pipeline)
-    for _ in range(40):
+    for _ in range(100):
         dist.all_reduce(token)
     held = []
     if rank == 0:

@@ -96,7 +96,8 @@ def read(space: Space, recorder: int) -> Ring | None:
     if begin == end:
         return Ring({}, not recorded)
     require(begin < end and position < capacity, "the ring is not laid out as we know it")
-    for count, layout in itertools.product((position, capacity), _LAYOUTS):
+    # Until the ring is full, older versions leave the position at 0. Newer ones may have been reset, and count anew.
+    for count, layout in itertools.product((position, min(recorded, capacity), capacity), _LAYOUTS):
         if count * layout.size == end - begin:
             newest_first = [(position - 1 - back) % count for back in range(min(count, recorded, _NEWEST_READ))]
             addresses = [begin + index * layout.size for index in newest_first]
