@@ -52,7 +52,7 @@ class Bundle:
 
 
 def bundle(
-    paths: Sequence[StrPath],
+    paths: StrPath | Sequence[StrPath],
     output: StrPath,
     *,
     job: str | None = None,
@@ -61,6 +61,7 @@ def bundle(
     max_bytes: int = GITHUB_LIMIT,
 ) -> Bundle:
     """Write a zip file with the page, the Markdown, and as much of the evidence as fits in `max_bytes`."""
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     refuse_to_overwrite_evidence(output, paths)
     with _scratch() as scratch:
         inputs = [_rereadable(os.fspath(path), scratch / str(index)) for index, path in enumerate(paths)]

@@ -3,7 +3,6 @@
 import bisect
 import math
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from postmortem.model.recorded import MemoryCurve
 from postmortem.report import wording
 from postmortem.report.subject import BLAME_ORDER, Subject
 
-Points = Sequence[tuple[float, int]]
+Points = tuple[tuple[float, int], ...]
 
 _MOST_CURVES = 24
 _MOST_POINTS = 300
@@ -116,7 +115,7 @@ def _sum(curves: list[Points]) -> Points:
         lasts = points[0][0] <= moment <= points[-1][0] + (points[-1][0] - points[-2:][0][0]) / 2
         return points[bisect.bisect_right(points, (moment, math.inf)) - 1][1] if lasts else 0
 
-    return [(moment, sum(at(points, moment) for points in curves)) for moment in moments]
+    return tuple((moment, sum(at(points, moment) for points in curves)) for moment in moments)
 
 
 def _labelled(lines: list[Line]) -> list[Line]:
@@ -134,7 +133,7 @@ def _labelled(lines: list[Line]) -> list[Line]:
 class _Axes:
     def __init__(self, moments: list[float], most_bytes: int) -> None:
         self._start, self._span = min(moments), max(max(moments) - min(moments), 1)
-        self._step = 2 ** math.ceil(math.log2(max(most_bytes, 1024) / 6))
+        self._step = 1 << math.ceil(math.log2(max(most_bytes, 1024) / 6))
         self._top = (most_bytes // self._step + 1) * self._step
 
     def x(self, moment: float) -> float:

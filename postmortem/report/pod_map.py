@@ -21,10 +21,10 @@ _MARGIN = 24
 # Each state's family, which has a colour and a shape, and the word that fits in its cell.
 LOOKS: dict[State, tuple[str, str]] = {
     "in-collective": ("peers", "collective"),
-    "waiting-for-device": ("peers", "device"),
-    "waiting-for-data": ("blocked", "data"),
-    "waiting-for-io": ("blocked", "I/O"),
-    "waiting-for-lock": ("blocked", "lock"),
+    "waiting-for-device": ("peers", "at a sync"),
+    "waiting-for-data": ("blocked", "no data"),
+    "waiting-for-io": ("blocked", "in I/O"),
+    "waiting-for-lock": ("blocked", "on a lock"),
     "waiting": ("blocked", "waiting"),
     "sleeping": ("blocked", "sleeping"),
     "compiling": ("working", "compiling"),

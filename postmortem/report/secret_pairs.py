@@ -28,8 +28,12 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_SECRET_ENDINGS = ("secret", "secrets", "password", "passwd", "passphrase", "credential", "credentials", "apikey")
-_SECRET_ENDINGS += ("authorization", "cookie", "authkey", "accesskey", "secretkey", "privatekey", "creds")
+_SECRET_ENDINGS = tuple(
+    _words(
+        "secret secrets password passwd passphrase credential credentials creds apikey authkey accesskey secretkey"
+        " privatekey authorization cookie"
+    )
+)
 _KINDS_OF_KEY = _words(
     "api access secret private account auth license encryption signing master client app subscription session ssh"
     " wandb openai anthropic comet hf aws service storage"

@@ -82,7 +82,7 @@ def _comparison(subject: Subject, kind: StackKind) -> Comparison | None:
     for rank in subject.diagnosis.ranks:
         if stack := getattr(rank, kind):
             by_stack[min(2, BLAME_ORDER[rank.blame]), id(stack)].append(rank)
-    alike = defaultdict(list)
+    alike: dict[tuple[int, Frames], list[RankView]] = defaultdict(list)
     for (order, _), ranks in by_stack.items():
         alike[order, getattr(ranks[0], kind)] += ranks
     keys = sorted(alike, key=lambda key: (key[0], -len(alike[key])))
@@ -108,7 +108,8 @@ def trees(subject: Subject) -> list[Tree]:
 
 
 def _tree(subject: Subject, groups: list[StackGroup]) -> Tree:
-    shown, frames = [], 0
+    shown: list[tuple[Frames, StackGroup]] = []
+    frames = 0
     for group in groups[:_MOST_STACKS]:
         stack = shortened(group.frames)[::-1]
         frames += len(stack) - max((_shared_length([stack, other]) for other, _ in shown), default=0)

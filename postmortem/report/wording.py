@@ -97,7 +97,7 @@ def _unnumbered(rank: RankView) -> str:
 
 
 def whereabouts(rank: RankView) -> str:
-    return ", ".join(filter(None, [rank.host and f"host {rank.host}", rank.pid and f"pid {rank.pid}"]))
+    return ", ".join(f"{label} {value}" for label, value in (("host", rank.host), ("pid", rank.pid)) if value)
 
 
 def doing(rank: RankView) -> str:
