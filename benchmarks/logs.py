@@ -45,7 +45,7 @@ KINDS: dict[str, tuple[Callable[[int, float], str], int]] = {
     "stamped and prefixed": (prefixed, SIZE),
     "progress bars": (progress_bars, SIZE),
     "JSON lines": (json_lines, SIZE),
-    "an error on every line": (errors, SIZE // 10),
+    "an error on every line": (errors, SIZE // 40),
 }
 
 
@@ -55,7 +55,7 @@ def write_log(path: Path, line: Callable[[int, float], str], size: int) -> None:
     with path.open("wb") as log:
         while log.tell() < size:
             log.write(block)
-        log.write(FAILURE.encode())
+        log.write(f"\n{FAILURE}".encode())
 
 
 def main() -> None:
@@ -67,6 +67,8 @@ def main() -> None:
             tenth = report_on(path)
             write_log(path, line, size)
             whole = report_on(path)
+            if line is not errors and whole.verdict["culprits"] != [3]:
+                raise SystemExit(f"wrong verdict on {name} output: {whole.verdict['summary']}")
             megabytes = path.stat().st_size / 1e6
             speed, growth = megabytes / whole.seconds, whole.seconds / tenth.seconds
             print(f"{name:24} {megabytes:6.0f} {speed:6.0f} {whole.peak_bytes / 1e6:8.0f} {growth:21.1f}x", flush=True)

@@ -28,4 +28,6 @@ def report_on(path: Path) -> Measured:
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(0)
-        return Measured(seconds, usage.ru_maxrss << 10, json.load(output)["verdict"])
+        # Only the start is read: a child's peak is never below that of this process.
+        head = output.read(8 << 20).decode(errors="ignore").partition('"verdict":')[2]
+        return Measured(seconds, usage.ru_maxrss << 10, json.JSONDecoder().raw_decode(head.lstrip())[0])

@@ -8,7 +8,7 @@ from postmortem.model.findings import Finding
 from postmortem.model.stacks import Stack, StackDump
 from postmortem.parsers.interning import frame_bytes
 
-MAX_BYTES = 128 << 20
+MAX_BYTES = 80 << 20
 """For the findings of one file, by estimate."""
 AT_EACH_END = 50
 """How many findings of one kind and process are kept from the start of a file, and how many from its end."""

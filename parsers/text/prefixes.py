@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from postmortem.parsers.text.stamps import DATE_AND_TIME, DMESG_MINUTE, TIME_OF_DAY, without_names
@@ -91,7 +92,7 @@ PREFIXES = (
     ),
 )
 
-_PATTERNS = tuple(re.compile(prefix.pattern, re.ASCII) for prefix in PREFIXES)
+_compiled = cache(re.compile)
 _ANY = re.compile(
     r"[ \t]{0,16}(?:" + "|".join(f"{without_names(prefix.pattern)}()" for prefix in PREFIXES) + ")", re.ASCII
 )
@@ -107,7 +108,7 @@ def peel(text: str, believe: Callable[[Layer], bool]) -> list[Layer]:
     while len(layers) < _MAX_DEPTH and (found := _ANY.match(text, position)):
         row = (found.lastindex or 0) - 1
         start = found.end() - len(found[0].lstrip(" \t"))
-        match = _PATTERNS[row].match(text, start)
+        match = _compiled(PREFIXES[row].pattern, re.ASCII).match(text, start)
         if not match or (PREFIXES[row].doubtful and (_repeats(match, layers) or not believe((PREFIXES[row], match)))):
             break
         layers.append((PREFIXES[row], match))

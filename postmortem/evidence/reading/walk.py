@@ -26,8 +26,8 @@ class Entry(NamedTuple):
 
 def walk(paths: Sequence[str]) -> Iterator[Entry]:
     seen: set[tuple[int, int]] = set()
-    unique = list(dict.fromkeys(path if path == STDIN or not path else os.path.abspath(path) for path in paths))
-    for path, name in zip(unique, _names(unique), strict=True):
+    unique = {path if path == STDIN else os.path.abspath(path): path for path in paths}
+    for path, name in zip(unique.values(), _names(list(unique)), strict=True):
         if path == STDIN:
             yield Entry(name, path)
         else:
