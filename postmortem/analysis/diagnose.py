@@ -15,7 +15,7 @@ from postmortem.model.job import Job
 def diagnose_job(job: Job) -> Diagnosis:
     scene = Scene(job)
     looked = verdict_of(scene, rule_on(scene))
-    judged, timeline = judge(job, looked if scene.seen else None)
+    judged, timeline = judge(job, looked if scene.seen or looked.cause != "undetermined" else None)
     verdict = judged or looked
     blame = blames(scene, verdict)
     nodes, edges = folded_graph(scene, blame)

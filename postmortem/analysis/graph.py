@@ -42,6 +42,7 @@ class Meeting:
     group: Group | None = None
     seq: int | None = None
     phase: str = "in-collective"
+    p2p: bool = False
 
     @property
     def label(self) -> str:
@@ -202,7 +203,9 @@ class Waits:
             if other.p2p and not other.done and other.op != entry.op and _is_member(group, other.peer, subject)
         ]
         head = next(iter(self._pending.get(peer, ())), None)
-        meeting = Meeting(f"{entry.op} {'to' if 'send' in entry.op else 'from'} {peer.rank.number}", group)
+        meeting = Meeting(
+            f"{entry.op} {'to' if 'send' in entry.op else 'from'} rank {peer.rank.number}", group, p2p=True
+        )
         self.graph.add_edge(subject, meeting)
         if not (head and head.entry in answers):
             self.graph.add_edge(meeting, peer, proven=view is not None and not answers, queued=bool(answers))

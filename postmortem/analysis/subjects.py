@@ -212,8 +212,9 @@ def _overriding_fact(subject: Subject) -> Activity | None:
         return Activity("finished", "finished: its function has returned")
     if _has_left_pool(subject):
         return Activity("finished", "out of the user's function: it has returned or raised")
-    if any(progress.phase == "destroyed" for progress in subject.look.sample.progress) and subject.activity.plain:
-        return Activity("exiting", f"{subject.activity.detail} after destroy_process_group")
+    destroyed = any(progress.phase == "destroyed" for progress in subject.look.sample.progress)
+    if destroyed and subject.activity.plain and subject.activity.state != "exiting":
+        return Activity("exiting", f"{subject.activity.detail}, after destroy_process_group")
     return None
 
 

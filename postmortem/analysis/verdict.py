@@ -13,6 +13,7 @@ from postmortem.analysis.rules.unexplained import (
     stuck_teardown,
     undetermined,
     unfinished_rendezvous,
+    waiting_launcher,
 )
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.tables.advice import ADVICE
@@ -34,6 +35,7 @@ RULES: tuple[Callable[[Scene], Ruling | None], ...] = (
     wait_that_keeps_the_gil,
     stalled_alone,
     stuck_worker,
+    waiting_launcher,
 )
 
 

@@ -60,13 +60,19 @@ def place(frame: Frame) -> str:
     return f"{file}:{frame.line}" if frame.line else file
 
 
+def _own_name(qualified: str) -> str:
+    """`step` for `train.<locals>.step`, and `train` for `train.<locals>.<genexpr>`."""
+    parts = qualified.split(".<locals>.")
+    return next((part for part in reversed(parts) if not part.startswith("<")), parts[-1])
+
+
 def at(frame: Frame | None) -> str:
     """`in publish(), train.py:88`."""
     if frame is None:
         return "at a place that no stack shows"
     if frame.function == "<module>":
         return f"at {place(frame)}"
-    function = frame.function.partition("(")[0] or frame.function
+    function = frame.function if frame.native else _own_name(frame.function)
     return f"in {function}()" + (f", {place(frame)}" if frame.file else "")
 
 

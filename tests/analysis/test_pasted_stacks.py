@@ -88,6 +88,24 @@ def test_a_rank_that_has_not_joined_holds_up_the_start(tmp_path):
     assert ruling(tmp_path, ranks(INIT, INIT, INIT)) == ("hang", "startup", [])
 
 
+def test_an_agent_that_waits_for_the_other_nodes_is_a_start_up_hang(tmp_path):
+    agent = "torch/distributed/elastic/agent/server/api.py"
+    assert ruling(tmp_path, py_spy(9, [f"_rendezvous ({agent}:500)", f"_invoke_run ({agent}:870)"])) == (
+        "hang",
+        "startup",
+        [],
+    )
+
+
+def test_a_rank_that_sleeps_while_the_rest_stand_on_one_line_is_blamed(tmp_path):
+    at_item = (["train (fit.py:44)", "<module> (fit.py:90)"], "active")
+    assert ruling(tmp_path, ranks(at_item, ["upload (util.py:7)", *LOOP], at_item)) == (
+        "hang",
+        "missed-collective",
+        [1],
+    )
+
+
 def test_launchers_and_loader_workers_are_no_ranks(tmp_path):
     agent = py_spy(9, ["_invoke_run (torch/distributed/elastic/agent/server/api.py:870)", "<module> (torchrun:8)"])
     worker = py_spy(10, ["get (multiprocessing/queues.py:113)", "_worker_loop (torch/utils/data/_utils/worker.py:305)"])

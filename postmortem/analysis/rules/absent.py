@@ -198,4 +198,8 @@ def _summary(scene: Scene, cause: Cause, culprits: list[Subject], meeting: Meeti
         )
     if cause in ("slow", "compiling"):
         return f"{who} {verb(many, 'has', 'have')} not yet reached {goal}; {wait}. {story}"
-    return f"{who} never reached {goal}; {wait}. {story}".rstrip()
+    if meeting.p2p:
+        return (
+            f"{who} never answered {scene.names(scene.waits.waiters(meeting))} in a send or a receive; {wait}. {story}"
+        )
+    return f"{who} never reached {goal}; {wait}. {story}"

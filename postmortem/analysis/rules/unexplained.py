@@ -1,11 +1,13 @@
 """A job that stands still, though no rank that we saw is to blame."""
 
 from postmortem.analysis import claims
+from postmortem.analysis.activity import activity_of
 from postmortem.analysis.graph import Meeting
+from postmortem.analysis.looks import look_at_main
 from postmortem.analysis.rules.absent import laggards, named_meeting
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.subjects import Subject
-from postmortem.analysis.wording import counted, sentence, verb
+from postmortem.analysis.wording import counted, quote_stack, sentence, verb
 from postmortem.model.diagnosis import Claim
 
 _ENDED = ("exiting", "finished", "gone")
@@ -73,6 +75,17 @@ def unfinished_rendezvous(scene: Scene) -> Ruling | None:
     return Ruling(
         "hang", "startup", scene.confidence(True), summary, [], suspects, _standing(scene), [], starting[0].location
     )
+
+
+def waiting_launcher(scene: Scene) -> Ruling | None:
+    """Recognises torchrun's agents waiting for the other nodes, before they have started any rank."""
+    for process in scene.job.processes if not scene.seen else ():
+        look = look_at_main(process, process.samples[-1]) if process.samples else None
+        if look and look.source and activity_of(look, scene.code, lazy_device=False).state == "starting":
+            summary = "The job never started: its launcher waits in the rendezvous for the other nodes."
+            claim = Claim(f"Pid {process.who.pid} is in the rendezvous.", look.source, quote_stack(look.frames))
+            return Ruling("hang", "startup", scene.confidence(True), summary, claims=[claim], topics=["nodes"])
+    return None
 
 
 def stuck_fabric(scene: Scene) -> Ruling | None:

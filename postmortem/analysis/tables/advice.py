@@ -137,6 +137,10 @@ ADVICE: dict[str, tuple[str, ...]] = {
         "Check that every {noun} was started, with the same world size and address, and can reach that address.",
         "Do downloads and other slow set-up after joining, or raise the rendezvous timeout.",
     ),
+    "nodes": (
+        "Check that the launcher runs on every node, with the same `--nnodes`, rendezvous id and endpoint, "
+        "and that each node can reach that endpoint.",
+    ),
     "shutdown": (
         "The results are written, so it is safe to end the job once you have checked them.",
         "Have every {noun} close its group or reach its exit, and end its threads and children first; see {place}.",

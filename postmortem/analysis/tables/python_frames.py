@@ -31,6 +31,7 @@ _COLLECTIVES = (
 TORCH = (
     Row(_C10D, "init_process_group", "starting", "in init_process_group", "anywhere", awaits_peers=True),
     Row("torch/distributed/rendezvous.py", ".*", "starting", "in the rendezvous", "anywhere", awaits_peers=True),
+    Row("torch/distributed/elastic/", "_rendezvous", "starting", "in the rendezvous", "anywhere", awaits_peers=True),
     Row(_C10D, "destroy_process_group", "exiting", "in {}", "anywhere", awaits_peers=True),
     Row(_C10D, _COLLECTIVES, "in-collective", "{}"),
     Row("torch/distributed/_functional_collectives", "wait_tensor|wait|trigger_wait", "in-collective", "a collective"),
