@@ -68,7 +68,7 @@ class Channel:
     def _listen(self) -> None:
         messages = wire.Messages(_MOST_BYTES_A_MESSAGE)
         with contextlib.suppress(OSError, ValueError):
-            while data := sys.stdin.buffer.read1(1 << 16):  # type: ignore[attr-defined]
+            while data := sys.stdin.buffer.read1(1 << 16):  # type: ignore[union-attr]
                 self._heard = time.monotonic()
                 self._received += len(data)
                 for fields, body in messages.feed(data):
