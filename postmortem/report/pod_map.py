@@ -22,7 +22,7 @@ _MARGIN = 24
 LOOKS: dict[State, tuple[str, str]] = {
     "in-collective": ("peers", "collective"),
     "waiting-for-device": ("peers", "at a sync"),
-    "waiting-for-data": ("blocked", "no data"),
+    "waiting-for-data": ("blocked", "loading"),
     "waiting-for-io": ("blocked", "in I/O"),
     "waiting-for-lock": ("blocked", "on a lock"),
     "waiting": ("blocked", "waiting"),

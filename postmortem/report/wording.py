@@ -147,5 +147,5 @@ def sentence(text: str) -> str:
 
 def first_sentence(text: str) -> tuple[str, str]:
     """And the rest."""
-    first, *rest = re.split(r"(?<=[^.]\.) (?=[A-Z\d])", text, maxsplit=1)
+    first, *rest = re.split(r"(?<=[^.]\.)(?<!\.\w\.) ", text, maxsplit=1)
     return first, "".join(rest)
