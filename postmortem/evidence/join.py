@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from postmortem.evidence.attempts import split_attempts, with_relatives
 from postmortem.evidence.captured import Folder, close_folders
-from postmortem.evidence.directory import Directory, merged
+from postmortem.evidence.directory import merged
 from postmortem.evidence.loose import Roll
+from postmortem.evidence.mentions import Mentions
 from postmortem.evidence.numbering import list_ranks
 from postmortem.evidence.records import AboutProcess, AboutSample
 from postmortem.evidence.roles import assign_roles
@@ -23,6 +24,7 @@ from postmortem.schema.layout import locate
 
 def join(files: Iterable[ParsedFile], wanted: str | None = None) -> Job:
     """The newest job in `files`, or the one whose id starts with `wanted`."""
+    files = list(files)
     folders, loose = _sort_out(files)
     job = Job()
     captured = close_folders(folders)
@@ -37,7 +39,7 @@ def join(files: Iterable[ParsedFile], wanted: str | None = None) -> Job:
 
     findings = [*(_on_host(finding, folder) for folder in folders for finding in folder.rest), *loose]
     job.captures = [folder.manifest for folder in folders if folder.manifest]
-    _take_in(job, captured, findings)
+    _take_in(job, captured, findings, [file.name for file in files if file.readable])
     return job
 
 
@@ -84,13 +86,11 @@ def _on_host(finding: Finding, folder: Folder) -> Finding:
     return finding
 
 
-def _take_in(job: Job, captured: list[Process], findings: list[Finding]) -> None:
+def _take_in(job: Job, captured: list[Process], findings: list[Finding], files: list[str]) -> None:
     identities = [finding for finding in findings if isinstance(finding, Identity)]
-    directory = Directory()
-    for who in (*(process.who for process in captured), *(identity.who for identity in identities)):
-        directory.learn(who)
+    mentions = Mentions([finding for finding in findings if isinstance(finding, Event)], identities, captured, files)
 
-    roll = Roll(captured, directory)
+    roll = Roll(captured, mentions.directory)
     by_file: dict[str, list[AboutSample | ProcessFacts]] = {}
     for finding in findings:
         if isinstance(finding, AboutSample | ProcessFacts):
@@ -103,22 +103,13 @@ def _take_in(job: Job, captured: list[Process], findings: list[Finding]) -> None
     assign_roles(roll.processes[len(captured) :])
     job.processes = roll.processes
 
-    job.events = [replace(event, who=directory.complete(event.who)) for event in job.events]
-    for mention in (*identities, *job.events):
-        if mention.who.rank is not None and not _numbers_threads(captured):
-            roll.process(mention.who, mention.source, getattr(mention, "origin", "the log"))
-    list_ranks(job, [identity.world_size for identity in identities if identity.world_size])
-
-
-def _numbers_threads(captured: list[Process]) -> bool:
-    """Whether the captured ranks have no number as processes, so that a log's rank could be any of them."""
-    return bool(captured) and not any(process.who.rank is not None for process in captured[:64])
+    job.events = mentions.events()
+    mentions.enrol(roll, job.events)
+    list_ranks(job, mentions.sizes(job.events))
 
 
 def _keep(job: Job, finding: Finding) -> None:
-    if isinstance(finding, Event):
-        job.events.append(finding)
-    elif isinstance(finding, Gap):
+    if isinstance(finding, Gap):
         job.gaps.append(finding)
     elif isinstance(finding, HostFacts):
         job.hosts.append(finding)

@@ -1,0 +1,45 @@
+"""CUDA, ROCm and their libraries, as any framework relays them."""
+
+from postmortem.parsers.logs.rows import Row
+
+ROWS = (
+    Row(
+        "device-fault",
+        (
+            "uncorrectable ECC error",
+            "uncorrectable NVLink error",
+            "CUDA_ERROR_ECC_UNCORRECTABLE",
+            "CUDA_ERROR_NVLINK_UNCORRECTABLE",
+            "CUDA_ERROR_HARDWARE_STACK_ERROR",
+            "GPU is lost",
+            "peer GPU memory over nvlink or a hardware error",
+            "HW Exception by GPU",
+        ),
+    ),
+    # A size of that order is no need, but a number read from a collective that went wrong.
+    Row("exception", "Tried to allocate more than 1EB", topic="garbage-size"),
+    Row(
+        "device-oom",
+        (
+            "CUDA out of memory",
+            "HIP out of memory",
+            "XPU out of memory",
+            "NPU out of memory",
+            "CUDA error: out of memory",
+            "[CUDA]: out of memory",
+            "CUBLAS_STATUS_ALLOC_FAILED",
+            "CUDNN_STATUS_ALLOC_FAILED",
+            "Failed to CUDA calloc",
+        ),
+    ),
+    Row("device-oom", "'out of memory'", "Cuda failure"),
+    Row("device-oom", "CUDA_ERROR_OUT_OF_MEMORY", r"^(?!.{0,200}(?:failed to alloc|could not alloc))"),
+    Row("exception", "device-side assert triggered", topic="cuda-assert"),
+    Row(
+        "exception",
+        ("illegal memory access was", "CUDA_ERROR_ILLEGAL_ADDRESS", "misaligned address", "Memory access fault by GPU"),
+        topic="cuda-error",
+    ),
+    Row("exception", ("CUDA error: ", "HIP error: ", "cuDNN error: "), r"error: \w", "cuda-error"),
+    Row("exception", ("CUDA_ERROR_LAUNCH_FAILED", "CUDA_ERROR_UNKNOWN", "NCCL WARN Cuda failure"), topic="cuda-error"),
+)

@@ -1,0 +1,56 @@
+"""What trainers and users' own scripts print about their ranks and their progress."""
+
+from postmortem.parsers.logs.rows import GAP, HOST, N, Row
+
+_IS = r"[ :=]{1,3}"
+_RANK = rf"(?<![A-Za-z_-])(?<!local )(?<!node )(?:global[ _])?(?:rank|ordinal|process[ _]index){_IS}(?P<rank>{N})"
+_PID = rf"\bpid{_IS}(?P<pid>{N})"
+_ON = rf"(?:{GAP}\bhost(?:name)?{_IS}(?P<host>{HOST}))?"
+_DONE = (
+    *("raining complete", "raining Complete", "raining finished", "raining Finished", "raining done"),
+    *("raining is done", "inished training", "inished Training", "one training", "Trainer.fit` stopped"),
+    *("arly stopping", "'train_runtime'"),
+)
+
+ROWS = (
+    Row("member", "MEMBER: ", rf"GLOBAL_RANK: (?P<rank>{N}), MEMBER: {N}/(?P<world>{N})", "joining"),
+    Row("member", "All distributed processes registered", rf"Starting with (?P<world>{N}) processes"),
+    Row("sigterm", "Received SIGTERM", rf"(?:\[rank: (?P<rank>{N})\] )?Received (?P<signal>SIGTERM)"),
+    Row("member", "Setting up process group for", rf"\[rank=(?P<rank>{N}), world_size=(?P<world>{N})\]"),
+    Row("member", "Num processes: ", rf"^\s*Num processes: (?P<world>{N})$"),
+    Row(
+        "member",
+        ("pid ", "pid=", "pid: ", "PID ", "PID: "),
+        rf"(?i)^.{{0,80}}?{_RANK}\b(?:/(?P<world>{N}))?.{{0,40}}?{_PID}{_ON}",
+        vague=True,
+    ),
+    Row(
+        "member",
+        ("pid ", "pid=", "pid: ", "PID ", "PID: "),
+        rf"(?i)^.{{0,80}}?{_PID}\b.{{0,40}}?{_RANK}{_ON}",
+        vague=True,
+    ),
+    Row(
+        "member",
+        ("world_size", "world size", "World size", "WORLD_SIZE", "process_count"),
+        rf"(?i)^(?!.*(?:parallel|group|local.world))(?:.{{0,200}}?{_RANK})?.{{0,200}}?"
+        rf"(?<![a-z_-])(?:world[ _]size|process_count){_IS}(?P<world>{N})\b",
+        vague=True,
+    ),
+    Row("member", ("process_index", "[process="), rf"(?:process_index|\[process){_IS}(?P<rank>{N})", vague=True),
+    Row(
+        "member",
+        ("orch version", "orch==", "orch_xla==", "orch_xla version", "jax==", "jax: ", "jaxlib: "),
+        r"(?i)\b(?:(?:py)?torch(?: version: |==)(?P<version_torch>\d[\w.+]{1,30})"
+        r"|torch_xla(?: version: |==)(?P<version_torch_xla>\d[\w.+]{1,30})"
+        r"|jax(?:: +|==)(?P<version_jax>\d[\w.+]{1,30})|jaxlib: +(?P<version_jaxlib>\d[\w.+]{1,30}))",
+        vague=True,
+    ),
+    Row(
+        "finished",
+        _DONE,
+        r"(?i)^(?!.*\b(?:epoch|step|fold|after|when|before|if|counter|patience)\b[^:]).{0,200}$",
+        vague=True,
+    ),
+    Row("finished", ("raining complete", "raining finished", "inished training"), r"(?i) (?:after|in) \d", vague=True),
+)

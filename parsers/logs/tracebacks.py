@@ -1,0 +1,148 @@
+"""Python's tracebacks: chained, interleaved, cut off, without their indentation, or as IPython and rich draw them."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from postmortem.model.common import Who
+from postmortem.model.events import Event
+from postmortem.model.stacks import Frame
+from postmortem.parsers.interning import intern_stack
+from postmortem.parsers.logs.rows import N
+
+HEADER = "Traceback (most recent call last)"
+_LINKS = ("During handling of the above exception", "was the direct cause of the following")
+# What stands above a traceback, and what it makes of it.
+_PREFACES = {
+    "Exception ignored in": "ignored",
+    "Exception ignored while": "ignored",
+    "--- Logging error ---": "ignored",
+    "Error in atexit._run_exitfuncs": "ignored",
+    "Error in sys.excepthook": "ignored",
+    "Exception in thread ": "thread",
+    "terminated with the following error": "child",
+    "Exception in device=": "child",
+}
+TRIGGERS = (HEADER, '", line ', "Error: ", "Exception: ", *_LINKS, *_PREFACES)
+
+_MOST_FRAMES = 300
+_FRAMES = tuple(
+    re.compile(pattern)
+    for pattern in (
+        rf'File "(?P<file>[^"]{{1,500}})", line (?P<line>{N})(?:, in ?(?P<function>\S{{0,200}})|$)',
+        rf"^File (?P<file>[^\s\"]{{1,500}}):(?P<line>{N})(?:, in (?P<function>[\w.<>]{{1,200}})|$)",
+        rf"^Cell (?P<file>In ?\[{N}\]), line (?P<line>{N})(?:, in (?P<function>\w{{1,200}}))?",
+        rf"^│ (?P<file>\S{{1,500}}\.py):(?P<line>{N}) in (?P<function>\S{{1,200}})",
+    )
+)
+_RAISED = re.compile(
+    r"[ |]{0,12}(?P<module>(?:[A-Za-z_]\w{0,60}\.|<locals>\.){0,12})(?P<name>\w{1,80})(?:\(\w{1,80}\))?(?P<rest>:.*|$)"
+)
+_USUAL_NAME = re.compile(
+    r"(?:_?[A-Z]\w*(?:Error|Exception|Interrupt|Exit|Timeout|Exceeded|NotFound|Failed|Failure)|Exception"
+    r"|Stop(?:Async)?Iteration|BrokenProcessPool)"
+)
+_CHILD = re.compile(rf"Process (?P<local_rank>{N}) terminated with|Exception in device=\w{{3}}:(?P<rank>{N})")
+_RERAISED = re.compile(r"Caught \w+ in (?:DataLoader worker|replica|pin memory)")
+_OF_ITS_OWN = ("host-oom", "device-oom", "device-fault", "signal", "mismatch", "transport")
+_CONTROL_FLOW = re.compile(r"[\w.]*(?:Empty|StopIteration|KeyError|AttributeError|ImportError|ModuleNotFound)")
+
+
+def frame_in(text: str) -> Frame | None:
+    for pattern in _FRAMES:
+        if found := pattern.search(text, 0, 1000):
+            return Frame(found["function"] or "<module>", found["file"], int(found["line"]))
+    return None
+
+
+def is_raised(text: str, in_traceback: bool, above: str = "") -> bool:
+    """Whether `text` is the line that names an exception. `above` is the line before it."""
+    found = _RAISED.match(text)
+    if not found:
+        return False
+    name, module, rest = found["name"], found["module"], found["rest"]
+    if _USUAL_NAME.fullmatch(name):
+        return in_traceback or len(rest) > 2
+    if not in_traceback or name == "_RemoteTraceback":
+        return False
+    qualified = bool(module) and (bool(rest) or not text.startswith(" "))
+    return (qualified and (name[0].isupper() or bool(rest))) or f"raise {name}" in above
+
+
+def is_link(text: str) -> bool:
+    return any(link in text for link in _LINKS)
+
+
+def preface_in(text: str) -> tuple[str, Who] | None:
+    """What a line says of the traceback below it, and whose it says that is."""
+    for words, context in _PREFACES.items():
+        if words in text:
+            found = _CHILD.search(text)
+            numbers = {name: int(value) for name, value in found.groupdict().items() if value} if found else {}
+            return context, Who(rank=numbers.get("rank"), local_rank=numbers.get("local_rank"))
+    return None
+
+
+def most_telling(earlier: Event, later: Event) -> Event:
+    """Of two exceptions in a chain, the one that says what went wrong."""
+    if later.kind in _OF_ITS_OWN and earlier.kind not in _OF_ITS_OWN:
+        return later
+    plain = earlier.kind == "exception" and not earlier.topic
+    if plain and earlier.text != later.text:
+        if later.kind in ("exception", "startup", "interrupt", "terminated") or _CONTROL_FLOW.match(earlier.text):
+            return later
+    if earlier.kind == "relay" or (later.kind == "startup" and earlier.kind != "exception"):
+        return later
+    # A caught exception's frames start at its handler. Those of the later one show the way there.
+    outer = later.frames[-1:] if later.frames[-1:] != earlier.frames[-1:] else ()
+    return replace(earlier, frames=intern_stack(earlier.frames + outer))
+
+
+@dataclass(slots=True)
+class Traceback:
+    """The tracebacks that are open in one stream. Without prefixes, several processes may write theirs at once."""
+
+    heard: int
+    """The number of its last line."""
+    context: str = ""
+    about: Who = field(default_factory=Who)
+    open: int = 0
+    tangled: bool = False
+    frames: list[Frame] = field(default_factory=list)
+    cause: Event | None = None
+    above: str = ""
+
+    def begin(self) -> None:
+        self.tangled |= self.open > 0 and bool(self.frames or self.open > 1 or HEADER in self.above)
+        self.open += 1
+
+    def add(self, frame: Frame) -> None:
+        self.open = self.open or 1
+        if self.tangled and frame in self.frames:
+            return
+        if len(self.frames) >= _MOST_FRAMES:
+            del self.frames[_MOST_FRAMES // 2]
+        self.frames.append(frame)
+
+    def end(self, raised: Event) -> Event | None:
+        """The whole exception, given its last line; None where the worker's own traceback is still to come."""
+        self.open = max(self.open - 1, 0)
+        facts = dict(raised.facts)
+        if self.tangled:
+            facts["tangled"] = "yes"
+        if self.context:
+            facts["context"] = self.context
+        frames = dict.fromkeys(self.frames) if self.tangled else self.frames
+        event = replace(raised, frames=intern_stack(reversed(list(frames))), facts=facts)
+        if _RERAISED.search(raised.text) and self.cause is None:
+            self.cause, self.open = replace(event, kind="relay"), self.open + 1
+            return None
+        if self.cause and not self.tangled:
+            event = most_telling(self.cause, event)
+        self.cause = None
+        return event
+
+    def unfinished(self) -> Event | None:
+        """What is known of it, if its stream ends here."""
+        if self.cause and self.cause.kind == "relay" and _RERAISED.search(self.cause.text):
+            return replace(self.cause, kind="exception")
+        return self.cause

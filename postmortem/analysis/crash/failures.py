@@ -1,0 +1,127 @@
+"""The first failure: which of the processes' own failures no other accounts for."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+
+from postmortem.analysis.crash.kinds import OWN_FAILURES, doing, is_bare_abort, is_kill, is_uncaught
+from postmortem.analysis.crash.story import Story
+from postmortem.model.events import Event
+
+_NOTICED = ("time-limit", "preempted", "cancelled", "")
+
+
+def processes_of(event: Event) -> list[Hashable]:
+    """The keys under which another event could be about the same process."""
+    who = event.who
+    keys = [("rank", who.rank), ("pid", who.pid), ("local", who.local_rank)]
+    return [(kind, n) if kind == "rank" else (kind, n, event.source.file) for kind, n in keys if n is not None]
+
+
+def is_doubtful(event: Event) -> bool:
+    """Whether it may have been caught, or may be a peer's failure in words that we do not know."""
+    if not is_uncaught(event) or "vague" in event.facts and event.topic != "check-failed":
+        return True
+    activity = doing(event) if event.kind == "exception" and not event.topic and "tangled" not in event.facts else None
+    return bool(activity and activity.state == "in-collective")
+
+
+class Precedents:
+    """What happened before a failure, and may account for it."""
+
+    def __init__(self, story: Story) -> None:
+        self._story = story
+        self._precedes = story.clock.precedes
+        self._troubled: dict[Hashable, Event] = {}
+        for event in story.events:
+            if event.kind in ("cleanup", "sigterm", "transport") and event.topic != "all":
+                self._note(event)
+        for event in story.victims:
+            self._note(event)
+
+    def _note(self, event: Event) -> None:
+        for key in processes_of(event):
+            if key not in self._troubled or self._precedes(event, self._troubled[key]):
+                self._troubled[key] = event
+
+    def _first_of(self, events: list[Event]) -> Event | None:
+        return self._story.first(events) if events else None
+
+    @cached_property
+    def _wait(self) -> Event | None:
+        return self._first_of(self._story.of("timeout", "startup"))
+
+    @cached_property
+    def _ending(self) -> Event | None:
+        """The first time that the whole job was told to end."""
+        events = self._story.of("terminated", "interrupt", "cleanup")
+        return self._first_of([e for e in events if e.topic in _NOTICED and (e.kind != "cleanup" or not e.who.pid)])
+
+    @cached_property
+    def _reasons_to_abort(self) -> list[Event]:
+        events = self._story.of("transport", *OWN_FAILURES)
+        return [*self._story.victims, *(event for event in events if not is_bare_abort(event))]
+
+    @cached_property
+    def _unsigned_reason(self) -> bool:
+        return any(not processes_of(event) for event in self._reasons_to_abort)
+
+    def account_for(self, event: Event) -> bool:
+        own = [self._troubled[key] for key in processes_of(event) if key in self._troubled]
+        if is_bare_abort(event):
+            if own or self._unsigned_reason or (self._reasons_to_abort and event.who.rank is None):
+                return True
+        # A launcher reports a death after the process's own last words, wherever the two stand.
+        if any(
+            self._precedes(earlier, event) or (event.witness == "launcher" and earlier.witness == "self")
+            for earlier in own
+        ):
+            return True
+        if self._ending and self._precedes(self._ending, event) and not self._reported_late(event):
+            return True
+        return bool(self._wait) and self._follows_wait(event)
+
+    @staticmethod
+    def _reported_late(event: Event) -> bool:
+        """Slurm tells of a kill for memory, and of a crash, only once it has ended the other tasks."""
+        return event.witness == "launcher" and not is_kill(event) and not is_bare_abort(event)
+
+    def _follows_wait(self, event: Event) -> bool:
+        wait = self._wait
+        if wait is None or not self._precedes(wait, event) or event.topic == "slurm-oom":
+            return False
+        if event.kind == "signal" or event.stamped or event.topic == "garbage-size" or is_doubtful(event):
+            return True
+        # A pool, or an exit hook, holds a worker's exception back until the others have given up.
+        return event.who.rank is None and wait.topic == "watchdog" and event.facts.get("context") != "child"
+
+
+def own_failures(story: Story) -> list[Event]:
+    """The failures that follow from nothing else in the logs."""
+    precedents = Precedents(story)
+    return [event for event in story.of(*OWN_FAILURES) if not precedents.account_for(event)]
+
+
+def weight(event: Event) -> tuple[bool, ...]:
+    """Sorts the better witness first, where time does not tell."""
+    return is_doubtful(event), is_bare_abort(event), is_kill(event) and event.kind == "signal", event.witness != "self"
+
+
+def first_failure(story: Story, failures: Sequence[Event]) -> Event:
+    ordered = sorted(failures, key=weight)
+    peers = [event for event in ordered if weight(event)[:2] == weight(ordered[0])[:2]]
+    first = story.first(peers)
+    if first.kind == "signal" and is_kill(first):
+        # A kill says nothing of its reason, which any report of memory does.
+        return next((event for event in ordered if event.kind == "host-oom"), first)
+    if first.kind == "exception" and first.topic in ("cuda-error", "nccl-error", "loader-gone"):
+        return next((event for event in ordered if event.kind in ("device-fault", "host-oom")), first)
+    if first.kind == "device-fault":
+        return next((event for event in ordered if event.topic == "launch-id"), first)
+    return first
+
+
+def sort_of(event: Event) -> Hashable:
+    """What two failures that are alike have in common."""
+    if event.kind == "exception":
+        return event.kind, event.topic or event.text.partition(":")[0].rpartition(".")[2]
+    return event.kind, event.signal if event.kind == "signal" else None

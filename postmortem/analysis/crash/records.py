@@ -1,0 +1,126 @@
+"""Which entries of the kernel's and the scheduler's records are about this job. They cover other jobs too."""
+
+import re
+from dataclasses import dataclass
+
+from postmortem.analysis.crash.clock import DAY
+from postmortem.analysis.crash.kinds import is_kill
+from postmortem.analysis.crash.story import Story
+from postmortem.model.events import Event
+
+_TRAINING_PROCESS = re.compile(r"python|^pt_|^ray::|torchrun|deepspeed|accelerate|train|\.py", re.IGNORECASE)
+_BEFORE = 900.0
+"""How long before a job's first complaint its cause may lie, besides the timeouts that the job states."""
+_AFTER = 300.0
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    event: Event
+    same_process: bool
+    """Whether it names a pid of the job."""
+    same_time: bool
+    """Whether it is stamped with the time of the job's trouble. One that is stamped with another is no `Record`."""
+
+    @property
+    def is_tied(self) -> bool:
+        return self.same_process or self.same_time
+
+
+def records_of(story: Story) -> list[Record]:
+    """The entries that may be about this job, the latest of each file first."""
+    events = (*story.events,)
+    pids = {event.who.pid for event in events} | {event.number("victim") for event in events}
+    pids |= {process.who.pid for process in story.job.processes if process.samples or process.command}
+    hosts = {event.who.host for event in events if event.who.pid} | {capture.host for capture in story.job.captures}
+    jobs = {event.facts["job"] for event in events if "job" in event.facts} or _job_in_names(story)
+    window = _window(story)
+    found = []
+    for event in reversed(story.records):
+        when = story.clock.when(event) if event.stamped else None
+        elsewhere = event.who.host is not None and None not in hosts and _differs(event.who.host, hosts)
+        same_process = event.who.pid is not None and event.who.pid in pids and not elsewhere
+        slack = DAY if same_process and story.started is None else 0.0
+        if when is not None and window and not window[0] - slack <= when <= window[1] + slack:
+            continue
+        foreign = "name" in event.facts and not _TRAINING_PROCESS.search(event.facts["name"])
+        if (foreign and not same_process) or (jobs and event.facts.get("job", min(jobs)) not in jobs):
+            continue
+        found.append(Record(event, same_process, (when is not None and window is not None) or "during" in event.facts))
+    return found
+
+
+def _differs(host: str, hosts: set[str | None]) -> bool:
+    """Whether it is none of several hosts. A container's name differs from its host's by right."""
+    return len(hosts) > 1 and host.partition(".")[0] not in {(known or "").partition(".")[0] for known in hosts}
+
+
+def _job_in_names(story: Story) -> set[str]:
+    names = {event.source.file for event in story.events}
+    return {found[1] for name in names if (found := re.search(r"slurm-(\d+)[^/]*$", name))}
+
+
+def _window(story: Story) -> tuple[float, float] | None:
+    """When the cause of the job's trouble can have been."""
+    if story.started is not None:
+        return story.started, float("inf")
+    telling = story.trouble or story.of("step")[-1:]
+    times = [(when, event) for event in telling if (when := story.clock.when(event)) is not None]
+    if not times:
+        return None
+    waited = max((event.number("millis") or 0 for event in story.trouble), default=0) / 1000
+    # With no stamp of its own, the trouble may be any time after the last stamp above it.
+    exact = bool(story.trouble) and any(event.stamped for _, event in times)
+    end = max(when for when, _ in times) + (_AFTER if exact else DAY)
+    return min(when for when, _ in times) - waited - _BEFORE, end
+
+
+def memory_kills(story: Story, records: list[Record], failures: list[Event]) -> list[Event]:
+    """The kills for memory that ended this job. `failures` are those that it reports itself."""
+    kills = [record for record in records if record.event.kind == "host-oom"]
+    killed = [event for event in failures if is_kill(event)]
+    if ours := [record.event for record in kills if record.same_process]:
+        return ours[::-1]
+    if failures and not killed:
+        return []
+    known_pids = any(event.who.pid or "victim" in event.facts for event in killed)
+    ended = bool(killed or story.of("lost-peer", "relay", "exit", "sigterm"))
+    alone = not story.trouble and not any(process.samples for process in story.job.processes)
+    gone = any(rank.process.status == "gone" for rank in story.job.ranks)
+    in_kernel = any(event.kind == "host-oom" and event.who.pid for event in story.records)
+    for record in kills:
+        event = record.event
+        if event.topic == "oom-counter":
+            fits = (record.same_time and (ended or gone)) or (bool(killed) and not in_kernel)
+        elif event.who.pid is None:
+            fits = bool(story.trouble) or alone or gone
+        elif record.same_time:
+            fits = bool(story.trouble) or alone or gone
+        else:
+            # In a container the job knows its processes by other pids than the kernel does.
+            in_container = any(other.topic == "cgroup-oom" and other.who == event.who for other in story.records[-500:])
+            fits = alone or (ended and (in_container or not known_pids))
+        if fits:
+            return (
+                [other.event for other in reversed(kills) if "pod" in other.event.facts]
+                if "pod" in event.facts
+                else [event]
+            )
+    return []
+
+
+def device_faults(story: Story, records: list[Record], failures: list[Event]) -> list[Event]:
+    """The faults of hardware that account for the job's trouble."""
+    faults = [record for record in records if record.event.kind == "device-fault"]
+    on_device = all(event.topic in ("cuda-error", "nccl-error") or event.signal == "SIGABRT" for event in failures)
+    looked = any(process.samples and not process.fatal_signal for process in story.job.processes)
+    fitting = [
+        record.event
+        for record in faults
+        if record.same_process or (on_device and (record.same_time or bool(failures) or not looked))
+    ]
+    return sorted(reversed(fitting), key=lambda event: "reason" not in event.facts)
+
+
+def tied(records: list[Record], kind: str, *, same_process: bool = False) -> list[Event]:
+    return [r.event for r in records if r.event.kind == kind and (r.same_process if same_process else r.is_tied)]

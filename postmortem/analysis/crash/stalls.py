@@ -1,0 +1,95 @@
+"""A job that never started, and one whose last word is a warning that something takes long."""
+
+from collections import Counter
+
+from postmortem.analysis.crash.story import Conclusion, Story, as_whos, ranks_of
+from postmortem.analysis.crash.words import brief, claim, location, names
+from postmortem.analysis.wording import sentence
+from postmortem.model.diagnosis import Cause, Outcome
+from postmortem.model.events import Event
+
+_MANY_COMPILES = 10
+
+
+def never_started(story: Story) -> Conclusion | None:
+    """Recognises a rendezvous that timed out, or that could not be reached."""
+    events = story.of("startup")
+    if not events or any(story.clock.precedes(event, events[0]) for event in story.of("timeout")[:20]):
+        return None
+    return _startup(story, sorted(events, key=lambda event: not (event.named or "arrived" in event.facts)))
+
+
+def _startup(story: Story, events: list[Event]) -> Conclusion:
+    first = events[0]
+    missing = set(first.named)
+    arrived, size = first.number("arrived"), first.number("world") or first.number("expected") or story.size
+    came = ranks_of(events) | ranks_of(e for e in story.of("member") if e.topic == "joining")
+    absent = set(range(size)) - came if came and size < 1 << 16 else set()
+    if not missing and arrived == len(came) == size - 1:
+        missing = absent
+    summary = "The job never started: "
+    summary += f"{arrived} of its {size} processes joined." if arrived and arrived < size else brief(first.text)
+    summary += f" {sentence(names(as_whos(missing)))} did not come." if missing else ""
+    waited = first.kind == "stall" or any(word in e.text.lower() for e in events for word in ("time", "deadline"))
+    outcome: Outcome = "hang" if waited else "crash"
+    claims = claim("Those who report this did come, or tried to.", events)
+    suspects = as_whos(absent - missing if len(absent) <= 64 else ())
+    confidence = "low" if first.kind == "stall" else "high" if arrived or missing else "medium"
+    return Conclusion(
+        outcome,
+        "startup",
+        confidence,
+        summary,
+        events,
+        as_whos(missing),
+        suspects,
+        claims,
+        ["logged-startup"],
+        location(first),
+    )
+
+
+def _unretracted(story: Story, topic: str) -> list[Event]:
+    warnings = [event for event in story.of("stall") if event.topic == topic]
+    retractions = [
+        event for event in story.of("resumed", "finished") if event.topic == topic or event.kind == "finished"
+    ]
+    last = {event.source.file: event.source.line or 0 for event in retractions}
+    return [event for event in warnings if (event.source.line or 0) > last.get(event.source.file, 0)]
+
+
+def standing_warning(story: Story) -> Conclusion | None:
+    """Recognises a warning of a long wait, after which the job neither takes it back nor makes a step."""
+    if alarms := _unretracted(story, "compiling"):
+        summary = f"XLA was still compiling when the log ends, or the job was ended: {brief(alarms[-1].text)}"
+        claims = claim("XLA warns of a slow compile, and no step follows.", alarms[::-1])
+        return Conclusion("slow", "compiling", "medium", summary, alarms, claims=claims, topics=["slow-compile"])
+    if waits := _unretracted(story, "startup"):
+        return _startup(story, waits[::-1])
+    if waits := _unretracted(story, "rendezvous"):
+        cause: Cause = "undetermined" if "reason" in waits[-1].facts else "missed-collective"
+        summary = f"The last word of the job is that it waits at a collective: {brief(waits[-1].text)}"
+        claims = claim("The runtime warns of it, and never takes that back.", waits[::-1])
+        return Conclusion("hang", cause, "low", summary, waits, claims=claims, topics=["rendezvous"])
+    return None
+
+
+def recompiling(story: Story) -> Conclusion | None:
+    """Recognises compiles that do not cease."""
+    warnings = [event for event in story.of("stall") if event.topic == "recompiling"]
+    compiles = [event for event in story.of("stall") if event.topic == "compile"]
+    runs = [event for event in story.of("resumed") if event.topic == "compile"]
+    if runs:
+        # Each graph compiles once, so that only the latest of them tell.
+        compiles = [event for event in compiles if not story.clock.precedes(event, runs[-min(len(runs), 4)])]
+        many = len(compiles) >= 3 and len(runs) >= 4
+    else:
+        many = max(Counter(event.facts.get("name") for event in compiles).values(), default=0) >= _MANY_COMPILES
+    if not (warnings or many):
+        return None
+    events = warnings or compiles
+    summary = "The job compiles again and again, most likely because the shapes of its inputs change."
+    claims = claim("The runtime reports these compiles.", events[::-1])
+    return Conclusion(
+        "slow", "compiling", "medium" if many else "low", summary, [], claims=claims, topics=["compiling"]
+    )

@@ -1,0 +1,115 @@
+"""All that the rules on logs reason from, and what a rule returns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from postmortem.analysis.crash import attempts
+from postmortem.analysis.crash.clock import Clock
+from postmortem.analysis.crash.kinds import TROUBLE, VICTIMS, settled
+from postmortem.analysis.crash.observed import observed_deaths
+from postmortem.model.common import Who
+from postmortem.model.diagnosis import Cause, Claim, Confidence, Outcome
+from postmortem.model.events import Event
+from postmortem.model.job import Job
+from postmortem.model.stacks import Frame
+
+
+@dataclass(slots=True)
+class Conclusion:
+    outcome: Outcome
+    cause: Cause
+    confidence: Confidence
+    summary: str
+    first: list[Event]
+    """The events that it calls the first failure."""
+    culprits: list[Who] = field(default_factory=list)
+    suspects: list[Who] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
+    topics: list[str] = field(default_factory=list)
+    """Keys of the advice table, the most specific first."""
+    location: Frame | None = None
+    hosts: list[str] = field(default_factory=list)
+
+
+def ranks_of(events: Iterable[Event]) -> set[int]:
+    return {event.who.rank for event in events if event.who.rank is not None}
+
+
+def as_whos(ranks: Iterable[int]) -> list[Who]:
+    return [Who(rank=rank) for rank in sorted(ranks)]
+
+
+class Story:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        everything = [settled(event) for event in (*job.events, *observed_deaths(job))]
+        self.clock = Clock(everything, job.captures)
+        self.records = [event for event in everything if event.witness == "host" and event.kind != "clock"]
+        """What the kernel and the scheduler recorded, of this job or of any other."""
+        self.started = min((p.started for p in job.processes if p.started and p.role == "rank"), default=None)
+        own = [event for event in everything if event.witness != "host"]
+        self.events, self.earlier = attempts.split(own, self.clock, self.started)
+        """The job's own, since it was last seen to be well; and those before."""
+
+    def of(self, *kinds: str) -> list[Event]:
+        return [event for event in self.events if event.kind in kinds]
+
+    def first(self, events: Sequence[Event]) -> Event:
+        """The earliest; where that cannot be told, the first in the order given."""
+        best = events[0]
+        for event in events:
+            best = event if self.clock.precedes(event, best) else best
+        return best
+
+    @cached_property
+    def trouble(self) -> list[Event]:
+        return self.of(*TROUBLE)
+
+    @cached_property
+    def victims(self) -> list[Event]:
+        """The reports of ranks that waited for a peer, or lost one."""
+        return self.of(*VICTIMS)
+
+    @cached_property
+    def children(self) -> int:
+        """How many processes the launchers account for."""
+        listed = [event for event in self.events if "agent" in event.facts and event.who.pid is not None]
+        return len({(event.source.file, event.who.pid) for event in listed})
+
+    @cached_property
+    def size(self) -> int:
+        """The job has this many ranks, or more."""
+        numbers = [rank.number for rank in self.job.ranks if rank.number is not None]
+        return self.job.world_size or max(max(numbers, default=-1) + 1, self._children_of_one_file)
+
+    @property
+    def _children_of_one_file(self) -> int:
+        # Two files may be two copies of one launcher's output, so that their counts do not add up.
+        pids = {event.who.pid for event in self.events if "agent" in event.facts} - {None}
+        return len(pids)
+
+    @cached_property
+    def size_is_known(self) -> bool:
+        return self.job.world_size is not None or self.children == self.size > 0
+
+    def sole_silent_rank(self) -> int | None:
+        """The one rank that reports no wait and no lost peer, where all the others do."""
+        heard = ranks_of(self.victims)
+        if len(heard) != self.size - 1 or not heard:
+            return None
+        # Ranks 1 and 2 alone are more likely a part of a bigger job's log than all but one of three.
+        if not self.size_is_known and (self.size < 4 or self.size % 2):
+            return None
+        silent = min(set(range(self.size)) - heard)
+        return silent if self._has_output_of(silent) else None
+
+    def _has_output_of(self, rank: int) -> bool:
+        """Whether a rank's report would be in the input, had it made one."""
+        if rank in ranks_of((*self.events, *self.earlier)):
+            return True
+        voices: dict[str, set[int | None]] = {}
+        for event in self.victims:
+            voices.setdefault(event.source.file, set()).add(event.who.rank)
+        launched = {event.source.file for event in self.events if event.witness == "launcher"}
+        return any(len(ranks - {None}) > 1 or file in launched for file, ranks in voices.items())

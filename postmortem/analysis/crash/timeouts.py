@@ -1,0 +1,294 @@
+"""A hang that only logs show. The ranks that report a timeout are the ones that arrived."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from postmortem.analysis.crash import records
+from postmortem.analysis.crash.deaths import minority
+from postmortem.analysis.crash.story import Conclusion, Story, as_whos, ranks_of
+from postmortem.analysis.crash.words import brief, claim, location, names, writers
+from postmortem.analysis.wording import counted, sentence
+from postmortem.model.diagnosis import Cause, Claim, Confidence
+from postmortem.model.events import Event
+
+# Those in which every member passes the same amount.
+_SYMMETRIC = re.compile(r"ALLREDUCE|BROADCAST|_?ALLGATHER(?:_BASE)?|_?REDUCE_SCATTER(?:_BASE)?|REDUCE|BARRIER")
+_PAIRWISE = ("SEND", "RECV", "COALESCED")
+_STATED: dict[str, Cause] = {
+    "data-stall": "data-stall",
+    "mismatched-collective": "mismatched-collective",
+    "missed-collective": "missed-collective",
+}
+_MOST_SUSPECTS = 64
+
+
+@dataclass(slots=True)
+class _Waits:
+    story: Story
+    events: list[Event]
+    works: dict[int, Event]
+    """By rank: the first collective in which it timed out, where the watchdog describes one."""
+    one_group: bool
+    """Whether all of those are of one group, whose ranks are the global ones."""
+
+    @property
+    def title(self) -> str:
+        calls = Counter((work.facts["op"], work.facts.get("seq")) for work in self.works.values())
+        op, seq = calls.most_common(1)[0][0] if calls else ("a collective", None)
+        barrier = next((event.facts["barrier"] for event in self.events if "barrier" in event.facts), None)
+        return f"barrier {barrier}" if barrier else f"{op} #{seq}" if seq else op
+
+    def conclude(
+        self, cause: Cause, confidence: Confidence, summary: str, culprits: set[int], *claims: Claim
+    ) -> Conclusion:
+        told = sorted(self.events, key=lambda event: "op" not in event.facts)
+        arrived = claim(f"{writers(told)} timed out, and so had arrived.", told)
+        where = (
+            None
+            if culprits
+            else next(filter(None, (location(e) for e in told if e.frames and not e.frames[0].native)), None)
+        )
+        topics = [self.events[0].topic, f"logged-{cause}", cause]
+        return Conclusion(
+            "hang", cause, confidence, summary, self.events, as_whos(culprits), [], [*claims, *arrived], topics, where
+        )
+
+
+def timed_out(story: Story) -> Conclusion | None:
+    events = story.of("timeout") or story.of("standing")
+    if not events:
+        return None
+    works: dict[int, Event] = {}
+    for event in events:
+        if "op" in event.facts and event.who.rank is not None:
+            works.setdefault(event.who.rank, event)
+    groups = {event.facts["group"] for event in story.of("timeout", "aborted") if "group" in event.facts}
+    renumbered = any(event.number("group_rank") != event.who.rank for event in works.values())
+    waits = _Waits(story, events, works, len(groups) <= 1 and not renumbered)
+    return next(filter(None, (rule(waits) for rule in _RULES)))
+
+
+def _stated_cause(waits: _Waits) -> Conclusion | None:
+    """Recognises a timeout that itself says what was waited for."""
+    told = [event for event in waits.events if event.topic in _STATED]
+    if not told:
+        return None
+    own = ranks_of(told) if told[0].topic == "data-stall" else set()
+    culprits = own if 2 * len(own) <= waits.story.size or len(own) == 1 else set()
+    summary = f"{sentence(writers(told))} gave up waiting: {brief(told[0].text)}"
+    found = waits.conclude(_STATED[told[0].topic], "medium", summary, culprits)
+    found.claims, found.location = claim("The runtime says what it waited for.", told), location(told[0])
+    return found
+
+
+def _shutdown(waits: _Waits) -> Conclusion | None:
+    """Recognises a barrier at exit that some never reached."""
+    told = sorted((e for e in waits.events if e.topic == "shutdown"), key=lambda event: "arrived" not in event.facts)
+    if not told:
+        return None
+    event = told[0]
+    expected = event.number("expected") or waits.story.size
+    arrived, first = event.number("arrived") or expected - len(event.named), event.number("first")
+    if arrived == 1 and first is not None and (expected > 2 or len(told) < len(waits.events)):
+        summary = f"Rank {first} alone reached the end and waited to shut down, while the others were still at work."
+        return waits.conclude("early-exit", "medium", summary, {first})
+    if len(told) < len(waits.events) and not event.named:
+        return None
+    late = set(event.named) if 2 * arrived > expected else set()
+    summary = (
+        f"The job's work ended, but {names(as_whos(event.named), 'some process')} never reached the shutdown barrier."
+    )
+    found = waits.conclude("shutdown", "medium" if late else "low", summary, late)
+    found.suspects = as_whos(set(event.named) - late)
+    return found
+
+
+def _different_calls(waits: _Waits) -> Conclusion | None:
+    """Recognises ranks that timed out in one collective, by its number, with different operations or sizes."""
+    numbered = [work for work in waits.works.values() if "seq" in work.facts and work.facts["op"] not in _PAIRWISE]
+    if not waits.one_group or not numbered:
+        return None
+    seq = Counter(work.facts["seq"] for work in numbered).most_common(1)[0][0]
+    calls = {rank: _call(work) for rank, work in waits.works.items() if work.facts.get("seq") == seq}
+    calls = {rank: call for rank, call in calls.items() if not call.startswith(_PAIRWISE)}
+    if len(set(calls.values())) < 2:
+        return None
+    odd = minority(calls) if 2 * len(calls) > waits.story.size else set()
+    sides = [
+        f"{names(as_whos(r for r in calls if calls[r] == call))} in {call}" for call in dict.fromkeys(calls.values())
+    ]
+    summary = f"The ranks made different calls as collective #{seq}, and timed out: {'; '.join(sides[:4])}."
+    departing = claim(
+        f"{names(as_whos(odd))} made another call than most.", [waits.works[rank] for rank in sorted(odd)]
+    )
+    return waits.conclude("mismatched-collective", "high" if odd else "medium", summary, odd, *departing)
+
+
+def _call(work: Event) -> str:
+    op, numel = work.facts["op"], work.facts.get("numel")
+    return f"{op} of {numel} elements" if numel and _SYMMETRIC.fullmatch(op) else op
+
+
+def _named_missing(waits: _Waits) -> Conclusion | None:
+    """Recognises a barrier or a store that names who did not come."""
+    naming = [event for event in waits.events if event.named]
+    missing = set(waits.story.first(naming).named) if naming else set()
+    if naming and naming[0].topic == "first-call":
+        missing -= ranks_of(waits.story.victims)
+    if not missing:
+        return None
+    left = _leavers(waits.story, missing)
+    summary = f"{sentence(names(as_whos(missing)))} never reached {waits.title}, and the others gave up waiting."
+    claims = [*claim("The message names who is missing.", naming), *claim("It had finished.", left)]
+    cause: Cause = "early-exit" if ranks_of(left) == missing else "missed-collective"
+    # Where one alone came, it may as well be the one that went astray.
+    alone = len(missing) > 1 and len(missing) >= waits.story.size - 1
+    found = waits.conclude(cause, "low" if alone else "medium", summary, set() if alone else missing, *claims)
+    found.suspects = as_whos(missing) if alone else []
+    return found
+
+
+def _leavers(story: Story, ranks: set[int]) -> list[Event]:
+    """The signs that some of `ranks` ended in order, before the others gave up."""
+    first = story.first(story.of("timeout") or story.victims)
+    done = [
+        event for event in story.of("finished") if event.who.rank in ranks and not story.clock.precedes(first, event)
+    ]
+    everyone_said_so = not ranks_of(story.of("finished")).isdisjoint(ranks_of(story.of("timeout")))
+    return [event for event in done if event.topic == "exit-hook" or not everyone_said_so]
+
+
+def _behind(waits: _Waits) -> Conclusion | None:
+    """Recognises ranks whose own counters show that they never entered the collective."""
+    story = waits.story
+    stuck = [seq for event in waits.events if (seq := event.number("seq")) is not None]
+    groups = {event.facts.get("group") for event in story.of("timeout", "aborted")} - {None}
+    reporters = ranks_of(story.of("timeout"))
+    standing = [e for e in story.of("standing") if e.number("enqueued") is not None and e.who.rank not in reporters]
+    # Those counters are the default group's, whichever group timed out.
+    if not stuck or not groups <= {event.facts.get("group") for event in standing}:
+        return None
+    late = [event for event in standing if (event.number("enqueued") or 0) < min(stuck) and event.who.rank is not None]
+    if not late:
+        return None
+    ranks = ranks_of(late)
+    if len(ranks) > 1 and len(reporters) == 1 and len(ranks) + 1 >= story.size:
+        summary = f"{sentence(names(as_whos(reporters)))} alone entered {waits.title}; no other rank made that call."
+        found = waits.conclude("missed-collective", "low", summary, set(), *claim("The others are behind it.", late))
+        found.suspects = as_whos(reporters | ranks)[:_MOST_SUSPECTS]
+        return found
+    summary = f"{sentence(writers(late))} never entered {waits.title}, in which {names(as_whos(reporters))} timed out."
+    text = f"The last collective that {writers(late)} entered is number {late[0].facts['enqueued']}."
+    left = _leavers(story, ranks)
+    cause: Cause = "early-exit" if ranks_of(left) == ranks else "missed-collective"
+    return waits.conclude(cause, "high", summary, ranks, *claim(text, late), *claim("It had finished.", left))
+
+
+def _left_early(waits: _Waits) -> Conclusion | None:
+    story = waits.story
+    reporters = ranks_of(story.of("timeout"))
+    left = _leavers(story, ranks_of(story.of("finished")) - reporters)
+    if not left or not reporters or len(ranks_of(left)) > max(len(reporters), story.size // 2):
+        return None
+    # A script may say on rank 0 alone that it is done, when all are.
+    if ranks_of(left) == {0} and all(event.topic != "exit-hook" and event.witness == "self" for event in left):
+        return None
+    summary = f"{sentence(writers(left))} finished and left, while {writers(waits.events)} entered {waits.title} and timed out."
+    return waits.conclude(
+        "early-exit", "medium", summary, ranks_of(left), *claim(f"{writers(left)} ended in order.", left)
+    )
+
+
+def _silent(waits: _Waits) -> Conclusion | None:
+    """Recognises the one rank that reports no timeout, when all the others do."""
+    story = waits.story
+    silent = story.sole_silent_rank()
+    if silent is None:
+        heard = ranks_of(story.of("timeout"))
+        quiet = set(range(story.size)) - heard if len(heard) == story.size - 1 > 1 else set()
+        # A late rank that comes to the collective at last finds its peers gone.
+        told = [event for event in story.victims if event.who.rank in quiet]
+        if not told or any("enqueued" in event.facts or event.kind == "aborted" for event in told):
+            return None
+        if story.size < 4 or any(event.kind == "lost-peer" for event in told):
+            return None
+        silent = min(quiet)
+    if not waits.one_group or any(work.facts["op"] in _PAIRWISE for work in waits.works.values()) and story.size < 3:
+        return None
+    stalls = [e for e in records.tied(records.records_of(story), "stall", same_process=True) if e.who.rank == silent]
+    summary = (
+        f"Rank {silent} never reached {waits.title}: every other rank timed out waiting, and it alone reports nothing."
+    )
+    steps = [event for event in story.of("step") if event.who.rank == silent][-1:]
+    claims = [*claim("The kernel found it blocked on storage.", stalls), *claim("This is its last step.", steps)]
+    confidence: Confidence = "medium" if story.size_is_known and story.size > 2 else "low"
+    return waits.conclude("io-stall" if stalls else "missed-collective", confidence, summary, {silent}, *claims)
+
+
+def _out_of_step(waits: _Waits) -> Conclusion | None:
+    """Recognises one rank that timed out at another number, in another call, than all the rest."""
+    works = waits.works
+    if (
+        not waits.one_group
+        or len(works) < max(waits.story.size, 3)
+        or any(w.facts["op"] in _PAIRWISE for w in works.values())
+    ):
+        return None
+    odd = minority({rank: work.facts.get("seq") for rank, work in works.items()})
+    calls = {rank: _call(work) for rank, work in works.items()}
+    if len(odd) != 1 or minority(calls) != odd:
+        return None
+    work = works[min(odd)]
+    summary = (
+        f"Rank {min(odd)} timed out in {_call(work)}, #{work.facts.get('seq')}, and all the others in {waits.title}."
+    )
+    return waits.conclude("mismatched-collective", "low", summary, odd, *claim("It is out of step.", [work]))
+
+
+def _all_arrived(waits: _Waits) -> Conclusion | None:
+    """Recognises a collective that every rank entered with the same size, and that still did not finish."""
+    works, story = waits.works.values(), waits.story
+    calls = {(work.facts.get("seq"), _call(work)) for work in works}
+    shaped = all("numel" in work.facts and "seq" in work.facts and work.facts["op"] not in _PAIRWISE for work in works)
+    if not (waits.one_group and shaped and len(calls) == 1 and len(works) == story.size > 1):
+        return None
+    work = next(iter(works))
+    gathered = "ALLGATHER" in work.facts["op"] and work.number("numel")
+    members = (work.number("numel_out") or 0) // gathered if gathered else None
+    if members not in (None, 0, 1, story.size) or not (story.size_is_known or members == story.size):
+        return None
+    summary = (
+        f"All {counted(story.size, 'rank')} entered {waits.title} with the same size, and it did not finish. "
+        "That points to the network or a device, not to the code."
+    )
+    return waits.conclude("fabric", "medium" if story.job.world_size else "low", summary, set())
+
+
+def _undetermined(waits: _Waits) -> Conclusion:
+    story = waits.story
+    heard = ranks_of(story.of("timeout"))
+    quiet = [rank for rank in range(min(story.size, len(heard) + _MOST_SUSPECTS + 1)) if rank not in heard]
+    suspects = as_whos(quiet) if heard and len(quiet) <= _MOST_SUSPECTS else []
+    summary = f"{sentence(writers(waits.events))} timed out in {waits.title}, and so had arrived. "
+    summary += f"The input does not show what {names(suspects)} did." if suspects else "Nothing shows who had not."
+    if all(event.topic in ("stuck-watchdog", "stalled") for event in waits.events):
+        summary = f"The job stood still until a watchdog gave up on {writers(waits.events, 'it')}. Nothing shows why."
+    found = waits.conclude("undetermined", "low", summary, set())
+    found.suspects = suspects
+    return found
+
+
+_RULES: tuple[Callable[[_Waits], Conclusion | None], ...] = (
+    _stated_cause,
+    _shutdown,
+    _different_calls,
+    _named_missing,
+    _behind,
+    _left_early,
+    _silent,
+    _out_of_step,
+    _all_arrived,
+    _undetermined,
+)

@@ -1,0 +1,60 @@
+"""Puts events, and whom they are about, into words."""
+
+from collections.abc import Iterable, Sequence
+
+from postmortem.analysis.frames import location_of
+from postmortem.analysis.wording import counted, plural, quote_stack, ranges, sentence
+from postmortem.model.common import Who
+from postmortem.model.diagnosis import Claim
+from postmortem.model.events import Event
+from postmortem.model.stacks import Frame
+
+_MOST_QUOTED = 4
+_BRIEF = 160
+
+
+def _unnumbered(who: Who) -> str:
+    host = f" on {who.host}" if who.host else f" on worker {who.node}" if who.node is not None else ""
+    if who.local_rank is not None:
+        return f"local rank {who.local_rank}" + (f" (pid {who.pid})" if who.pid else "") + host
+    if who.pid is not None:
+        return f"pid {who.pid}{host}"
+    return f"task {who.task}{host}" if who.task is not None else host.removeprefix(" on ")
+
+
+def names(whos: Iterable[Who], nobody: str = "a process") -> str:
+    """`ranks 0-2, 5`; or where there are no global ranks, what else is known."""
+    whos = list(whos)
+    numbers = {who.rank for who in whos if who.rank is not None}
+    if numbers:
+        return f"{plural('rank', len(numbers))} {ranges(numbers)}"
+    others = list(dict.fromkeys(filter(None, map(_unnumbered, whos))))
+    if len(others) <= 2:
+        return " and ".join(others) or nobody
+    return counted(len(others), "process" if any(who.pid or who.local_rank for who in whos) else "worker")
+
+
+def writers(events: Sequence[Event], nobody: str = "a process") -> str:
+    return names((event.who for event in events), nobody)
+
+
+def brief(text: str) -> str:
+    text = " ".join(text.replace("`", "'").split())
+    return text if len(text) <= _BRIEF else text[: _BRIEF - 3].rstrip() + "..."
+
+
+def location(event: Event) -> Frame | None:
+    """Where it happened, unless its frames are a launcher's or only those of a signal handler."""
+    if event.witness != "self" or not event.frames:
+        return None
+    return location_of(tuple(frame for frame in event.frames if frame.function not in ("raise", "abort", "gsignal")))
+
+
+def claim(text: str, events: Sequence[Event]) -> list[Claim]:
+    """A claim that rests on `events`, or none if there are none."""
+    if not events:
+        return []
+    first = events[0]
+    quote = list(dict.fromkeys(line for event in events[:50] for line in event.lines or (event.text,) if line))
+    stack = quote_stack(first.frames) if first.witness == "self" and "tangled" not in first.facts else ()
+    return [Claim(sentence(text), first.source, (*quote[: 1 if stack else _MOST_QUOTED], *stack))]
