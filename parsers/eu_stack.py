@@ -15,7 +15,7 @@ _SOURCE = re.compile(r"([^\s:]{1,1000}\.\w{1,4}):(\d{1,9})(?::\d{1,9})?$")
 
 class EuStackScanner(DumpScanner):
     tool = "eu-stack"
-    triggers = (" - process", " - core", "TID ")
+    triggers = weak_triggers = (" - process", " - core", "TID ")
 
     def feed(self, line: Line) -> Follow | None:
         text = line.text.strip()

@@ -30,7 +30,7 @@ class FaulthandlerScanner(DumpScanner):
     tool = "faulthandler"
     printed_by_the_job = True
     patience = 20  # Other processes go on writing meanwhile.
-    triggers = (_FATAL, "Timeout (", " (most recent call first):")
+    triggers = (_FATAL, *(f"Timeout ({hours}:" for hours in range(25)), " (most recent call first):")
 
     def feed(self, line: Line) -> Follow | None:
         text = line.text.strip()

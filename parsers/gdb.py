@@ -51,8 +51,9 @@ class _Session:
 class GdbScanner(DumpScanner):
     tool = "gdb"
     patience = 60  # `bt full` prints each frame's locals.
+    weak_triggers = (" (process ", " (Thread ", "#0 ")
     triggers = (
-        *("(LWP ", " (process ", " (Thread ", "#0 ", _PY_BT),
+        *(*weak_triggers, "(LWP ", _PY_BT),
         *(
             "gdb -",
             "gdb attach",

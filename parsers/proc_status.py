@@ -26,7 +26,7 @@ class _Status:
 
 
 class ProcStatusScanner(Scanner):
-    triggers = tuple(
+    triggers = weak_triggers = tuple(
         f" ({state})" for state in ("running", "sleeping", "disk sleep", "stopped", "tracing stop", "zombie", "dead")
     )
 

@@ -50,7 +50,7 @@ class _Table:
 
 
 class PsScanner(Scanner):
-    triggers = (" CMD", "COMMAND", " STAT", " pts/", " ? ")
+    triggers = weak_triggers = (" CMD", "COMMAND", " STAT", " pts/", " ? ")
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)

@@ -52,7 +52,7 @@ def _frame(text: str) -> Frame | None:
 
 class PySpyScanner(DumpScanner):
     tool = "py-spy"
-    triggers = (" (idle", " (active", "Python v", "Parent Process ")
+    triggers = (" (idle)", " (idle+gil)", " (active)", " (active+gil)", "Python v", "Parent Process ")
 
     def feed(self, line: Line) -> Follow | None:
         text = line.text.strip()

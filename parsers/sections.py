@@ -21,7 +21,8 @@ _MAX_LINES = 5000
 
 
 class SectionScanner(Scanner):
-    triggers = (" <==", "kubectl logs", "dmesg", "journalctl", "$ cat ", "$ tail ", "$ head ", "$ grep ", "$ ssh ")
+    weak_triggers = ("dmesg", "journalctl", "$ cat ", "$ tail ", "$ head ", "$ grep ", "$ ssh ")
+    triggers = (*weak_triggers, " <==", "kubectl logs")
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)

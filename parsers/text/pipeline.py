@@ -19,6 +19,7 @@ _LOOK_BACK_BYTES = 16 << 10
 _LOOK_BACK_FOR_TIME = 12
 _NEIGHBOURS = 6
 _PATIENCE = 1000
+_MAX_MISSES = 1000
 
 
 def scan(stream: IO[bytes], name: str, scanners: tuple[type[Scanner], ...], verbatim: bool = False) -> list[Finding]:
@@ -85,6 +86,7 @@ class _Pipeline:
         self._broken: set[type[Scanner]] = set()
         self._followers: dict[Stream | None, list[type[Scanner]]] = {}
         """By the stream that they want; under None, those that want any line."""
+        self._misses: dict[str, int] = {}
         self._heard: set[Stream] = set()
         self._patience = _PATIENCE
         self._window = _Window()
@@ -146,6 +148,8 @@ class _Pipeline:
             except Exception as error:
                 self._note_failure(kind, error)
                 continue
+            if kind.weak_triggers:
+                self._count_misses(kind, line, missed=not wish)
             if wish:
                 self._followers.setdefault(line.stream if wish is Follow.STREAM else None, []).append(kind)
         if followed:
@@ -153,6 +157,13 @@ class _Pipeline:
         self._patience -= 1
         if not self._patience:
             self._abandon_the_silent()
+
+    def _count_misses(self, kind: type[Scanner], line: Line, missed: bool) -> None:
+        for trigger in line.triggers:
+            if trigger in kind.weak_triggers:
+                self._misses[trigger] = self._misses.get(trigger, 0) + 1 if missed else 0
+                if self._misses[trigger] >= _MAX_MISSES:
+                    self.mute(trigger)
 
     def _abandon_the_silent(self) -> None:
         for stream in [stream for stream in self._followers if stream is not None and stream not in self._heard]:

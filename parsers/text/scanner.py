@@ -96,6 +96,8 @@ class Scanner:
 
     triggers: ClassVar[Collection[str]] = ()
     """Exact text, case and all, that the lines it wants hold and that ordinary training output does not."""
+    weak_triggers: ClassVar[Collection[str]] = ()
+    """Those of them that some jobs print all the time. One is muted once 1,000 lines in a row led to no following."""
 
     def __init__(self, log: Log) -> None:
         self.log = log

@@ -208,6 +208,11 @@ def test_a_silent_stream_is_given_up():
     assert len(fed("[rank0]: BOOM\n" + "[rank1]: a\n" * 3000 + "[rank0]: b\n", lambda line, log: Follow.STREAM)) == 1
 
 
+def test_a_weak_trigger_that_leads_nowhere_is_muted():
+    weak = type("Weak", (Emitting,), {"weak_triggers": ("BOOM",)})
+    assert findings_in("BOOM\n" * 1500, (weak,))[-1].source.line == 1000
+
+
 def test_a_muted_trigger_is_not_fed():
     assert len(fed("BOOM\n" * 5, lambda line, log: log.mute("BOOM"))) == 1
 
