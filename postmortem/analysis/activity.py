@@ -166,8 +166,13 @@ def _innermost_act(look: Look, python: _Reading, native: Activity | None) -> Act
     return task or native
 
 
+@lru_cache(maxsize=1 << 14)
+def _is_finalizing(stack: Stack) -> bool:
+    return any(native_frames.PYTHON_EXIT.match(frame.function) for frame in stack)
+
+
 def _exit_context(look: Look) -> Activity | None:
-    if any(native_frames.PYTHON_EXIT.match(frame.function) for frame in look.native_frames):
+    if _is_finalizing(look.native_frames):
         native = read_native(look.native_frames)
         return native if native and native.state == "exiting" else Activity("exiting", "in an exit hook")
     ours = look.sample.capture is not None and look.python and look.python.name == "MainThread"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import networkx as nx
@@ -98,8 +99,8 @@ class Waits:
                 self._link_by_numbers(subject, pending)
         self._link_by_stacks()
 
-    def waiters(self, meeting: Meeting) -> list[Subject]:
-        return [node for node in self.graph.predecessors(meeting) if isinstance(node, Subject)]
+    def waiters(self, meeting: Meeting, most: int | None = None) -> list[Subject]:
+        return [node for node in islice(self.graph.predecessors(meeting), most) if isinstance(node, Subject)]
 
     def meetings_of(self, subject: Subject) -> list[Meeting]:
         return [node for node in self.graph.successors(subject) if isinstance(node, Meeting)]
@@ -289,7 +290,7 @@ def _groups_of(subjects: list[Subject]) -> dict[str, Group]:
             group.has_p2p = group.has_p2p or any(entry.p2p for entry in view.recent)
             if group.listed:
                 continue
-            if view.members and all(number in by_number for number in view.members):
+            if view.members and not group.members and all(number in by_number for number in view.members):
                 group.members, group.listed = [by_number[number] for number in view.members], True
             elif view.description == "default_pg":
                 group.members = subjects

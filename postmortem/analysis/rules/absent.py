@@ -20,10 +20,11 @@ def absent_rank(scene: Scene) -> Ruling | None:
     """Recognises a rank that its peers wait for, and that is behind by a number or plainly elsewhere."""
     sinks = [s for s in scene.seen if scene.waits.awaited_at(s) and not scene.waits.meetings_of(s)]
     proven = [s for s in sinks if _is_behind(scene, s)]
-    culprits = _worst(scene, proven + [s for s in sinks if s not in proven and _is_plainly_absent(s, bool(proven))])
+    plain = [s for s in sinks if _is_plainly_absent(s, others_proven=bool(proven))]
+    culprits = _worst(scene, list(dict.fromkeys(proven + plain)))
     if not culprits and len(sinks) == 1 and _is_the_only_one_left(scene, sinks[0]):
         culprits = sinks
-    if not culprits or any(s.activity.state == "stopped" and s not in sinks for s in scene.seen):
+    if not culprits or not {s for s in scene.seen if s.activity.state == "stopped"}.issubset(sinks):
         return None  # a rank that was stopped inside a collective leaves some of its peers behind
     if all(culprit.activity.state in _DONE for culprit in culprits) and (ruling := lone_caller(scene, culprits)):
         return ruling
@@ -147,7 +148,7 @@ def _is_working_through(culprit: Subject) -> bool:
 
 
 def _left_loop_claim(scene: Scene, culprit: Subject, meeting: Meeting) -> list[Claim]:
-    for waiter in scene.waits.waiters(meeting)[:1]:
+    for waiter in scene.waits.waiters(meeting, most=1):
         if left := loop_left(culprit.look, waiter.look, scene.code):
             frame, header = left
             text = f"It has left the loop at {place(frame._replace(line=header.line))}, which its peers are still in."

@@ -71,9 +71,7 @@ def wait_cycle(scene: Scene) -> Ruling | None:
     }
     unseen = set(scene.unseen)
     # A rank whose own wait we cannot follow is at fault either way, if it is on a cycle and the rest wait for it.
-    blind = {
-        (meeting, member) for meeting, member in unsure if len(scene.waits.waiters(meeting)) > 1 or member in unseen
-    }
+    blind = {(meeting, member) for meeting, member in unsure if graph.in_degree[meeting] > 1 or member in unseen}
     views = (
         nx.DiGraph([edge for edge in graph.edges if edge not in hidden])
         for hidden in (unsure | later, unsure, blind | later)
