@@ -41,7 +41,8 @@ class Entry(NamedTuple):
     """One thing that a core did."""
 
     kind: str
-    """`batch`, `no-batch` (its loader ran out), `collective` (traced, not yet run), `rendezvous` or `graph`."""
+    """`batch`, `no-batch` (its loader ran out), `collective` and `p2p` (traced, not yet run), `rendezvous`, `graph`,
+    or `wait` (for the value of a graph that is already launched)."""
     op: str
     """A collective's name, a rendezvous' tag, or what ran a graph: `sync`, `item`, `sync_multi`."""
     step: int

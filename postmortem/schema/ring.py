@@ -18,6 +18,8 @@ VERSION = 1
 SUFFIX = ".ring"
 FOLDER_VARIABLE = "POSTMORTEM_XLA_DIR"
 """The dump folder of a job that imports the recorder itself."""
+SCRATCH_VARIABLE = "POSTMORTEM_SCRATCH"
+"""Under `run`: the folder on the host's own disk where the job's processes keep their files."""
 
 WIDTH = 512
 SLOTS = 2048

@@ -1,0 +1,67 @@
+"""What `run` and `watch` add to a capture: their own record, and each process's history."""
+
+from collections.abc import Callable, Iterator
+
+from postmortem.model.clock import Stamp
+from postmortem.model.common import Identity, Source, Who
+from postmortem.model.events import SIGNALS, Event
+from postmortem.model.findings import Finding
+from postmortem.model.recorded import MemoryCurve, Run
+from postmortem.parsers.document import DocumentFormat
+from postmortem.schema import capture as stored
+from postmortem.schema.run import HistoryRecord, RunRecord
+
+
+def _at(seconds: float) -> Stamp:
+    return Stamp(seconds, "utc", 0.001)
+
+
+def _run(data: bytes, source: Source) -> Iterator[Finding]:
+    run = stored.decode(RunRecord, data)
+    yield Run(
+        run.id,
+        run.host,
+        source,
+        run.started,
+        run.written,
+        run.still_seconds,
+        run.stalled,
+        run.signal,
+        run.signalled,
+        run.ended,
+        run.exit_status,
+    )
+    who = Who(host=run.host)
+    if run.signal and run.signalled:
+        kind = "interrupt" if run.signal == "SIGINT" else "terminated"
+        text = f"The job was sent {run.signal} from outside"
+        yield Event(kind, who, source, text, (), _at(run.signalled), True, "launcher", signal=run.signal)  # type: ignore[arg-type]
+
+
+def _history(data: bytes, source: Source) -> Iterator[Finding]:
+    history = stored.decode(HistoryRecord, data)
+    who = Who(pid=history.pid)
+    if history.rank is not None:
+        yield Identity(who._replace(rank=history.rank), "its own note as it joined", source, history.world_size)
+    if len(history.memory) > 1:
+        points = tuple((float(time), int(size)) for time, size in history.memory)
+        yield MemoryCurve(who, source, points, history.limit_bytes)
+    if history.ended and history.exit_status is not None:
+        status = history.exit_status
+        signal = SIGNALS.get(-status, f"signal {-status}") if status < 0 else None
+        text = f"pid {history.pid} " + (f"was ended by {signal}" if signal else f"exited with status {status}")
+        code = None if signal else status
+        yield Event("exit", who, source, text, (), _at(history.ended), True, "launcher", signal=signal, status=code)
+
+
+_READERS: dict[str | None, Callable[[bytes, Source], Iterator[Finding]]] = {
+    RunRecord.KIND: _run,
+    HistoryRecord.KIND: _history,
+}
+
+DOCUMENT = DocumentFormat(
+    name="run record",
+    recognises=lambda head: stored.kind_of(head) in _READERS,
+    parse=lambda data, name: _READERS[stored.kind_of(data)](data, Source(name)),
+    max_bytes=4 << 20,
+)

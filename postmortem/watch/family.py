@@ -1,0 +1,242 @@
+"""Follows a job's processes as they come and go: how much memory each holds, and when and how each ends."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import select
+import signal
+import struct
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Callable, Iterable
+
+from postmortem.probe import facts, procfs, runtimes, secrets
+from postmortem.probe.look import Look
+from postmortem.schema.capture import ProcessRecord
+from postmortem.watch.scratch import Notes, Scratch
+
+_MOST_POINTS = 600
+_MOST_DEAD = 64
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_SYS_PIDFD_OPEN = 434
+_PIDFD_GET_INFO, _PIDFD_INFO_EXIT, _PIDFD_INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")
+_SECONDS_TO_END = 5.0
+
+
+@dataclass(eq=False)
+class Member:
+    process: procfs.Process
+    record: ProcessRecord
+    memory: list[list[float]] = field(default_factory=list)
+    looks: list[Look] = field(default_factory=list)
+    """The last one while the job advances; the last few while it does not."""
+    notes: Notes = field(default_factory=Notes)
+    ended: float | None = None
+    exit_status: int | None = None
+    handle: int | None = None
+
+    @property
+    def pid(self) -> int:
+        return self.process.pid
+
+    @property
+    def is_rank(self) -> bool:
+        """Whether it has joined a job, as far as we have seen."""
+        return "rank" in self.notes.facts or any(
+            b'"runtime"' in b"".join(look.readings.values()) for look in self.looks
+        )
+
+    @property
+    def failed(self) -> bool:
+        """A helper is often ended by a signal, or fails, in a job that is well."""
+        is_python = bool(self.notes.facts) or runtimes.is_named_python(self.process)
+        killed = is_python and self.exit_status == -signal.SIGKILL
+        return bool(self.notes.fatal_stack or killed or (self.exit_status and self.is_rank))
+
+    def note_memory(self, now: float) -> None:
+        """The older half of a full curve is thinned, keeping its peaks, so that the last minutes stay sharp."""
+        pages = procfs.read_text(f"/proc/{self.pid}/statm").split()[1:2]
+        if pages and int(pages[0]):
+            points = [*self.memory, [round(now, 2), int(pages[0]) * _PAGE]]
+            if len(points) > _MOST_POINTS:
+                points = _thinned(points[: _MOST_POINTS // 2]) + points[_MOST_POINTS // 2 :]
+            self.memory = points
+
+
+def _thinned(points: list[list[float]]) -> list[list[float]]:
+    """The highest point in each of half as many equal spans of time."""
+    span = (points[-1][0] - points[0][0]) / (len(points) // 2) or 1.0
+    peaks: dict[int, list[float]] = {}
+    for point in points[1:]:
+        at = int((point[0] - points[0][0]) / span)
+        peaks[at] = max(peaks.get(at, point), point, key=lambda each: each[1])
+    return [points[0], *peaks.values()]
+
+
+class Family:
+    """`roots`, their descendants, and any child of `adopter` but the `strangers`. A thread of its own keeps it."""
+
+    def __init__(
+        self, scratch: Scratch, roots: Iterable[int], adopter: int | None = None, strangers: Iterable[int] = ()
+    ) -> None:
+        self.scratch, self.adopter, self.roots = scratch, adopter, set(roots)
+        self.strangers = {*strangers, os.getpid()}
+        self.on_death: Callable[[], None] = lambda: None
+        self._members: dict[int, Member] = {}
+        self._passed_over: set[int] = set()
+        self._lock = threading.RLock()
+
+    def members(self) -> list[Member]:
+        with self._lock:
+            return list(self._members.values())
+
+    def living(self) -> list[Member]:
+        return [member for member in self.members() if member.ended is None]
+
+    def start(self) -> None:
+        self.refresh()
+        threading.Thread(target=self._keep, daemon=True).start()
+
+    def _keep(self) -> None:
+        """Looks often at a young job, where a process may come and go within a second."""
+        began = due = time.monotonic()
+        while True:
+            handles = {member.handle: member for member in self.living() if member.handle is not None}
+            poll = select.poll()
+            for handle in handles:
+                poll.register(handle, select.POLLIN)
+            for handle, _ in poll.poll(max(0.0, due - time.monotonic()) * 1000):
+                self.note_exit(handles[handle].pid, time.time())
+            if time.monotonic() >= due:
+                with contextlib.suppress(OSError):
+                    self.refresh()
+                due = time.monotonic() + min(1.0, max(0.2, (time.monotonic() - began) / 100))
+
+    def refresh(self) -> None:
+        with self._lock:
+            present, now = set(procfs.list_numbers("/proc")), time.time()
+            self._passed_over &= present
+            self._admit(present)
+            self._admit_unseen(present)
+            for member in self.members():
+                if member.ended is None and member.handle is None and not member.process.is_alive():
+                    self.note_exit(member.pid, now)
+                elif member.ended is None:
+                    member.note_memory(now)
+                elif member.handle is not None and now > member.ended + 1:  # by now nobody polls it
+                    self._read_status(member)
+                    os.close(member.handle)
+                    member.handle = None
+            self._forget_the_unremarkable()
+
+    def _admit(self, present: set[int]) -> None:
+        living = {member.pid for member in self.living()}
+        stats = {pid: procfs.process(pid, with_arguments=False) for pid in present - living - self._passed_over}
+        for process in sorted(filter(None, stats.values()), key=lambda process: (process.start_ticks, process.pid)):
+            known = self._members.get(process.pid)
+            related = process.parent in living or process.parent == self.adopter or process.pid in self.roots
+            if not related or process.pid in self.strangers:
+                self._passed_over.add(process.pid)
+            elif not known or known.process.start_ticks != process.start_ticks:
+                living.add(process.pid)
+                record = facts.describe_briefly(process)
+                self._members[process.pid] = Member(process, record, handle=_open_handle(process.pid))
+        self._passed_over.update(pid for pid, process in stats.items() if process is None)
+        self.roots &= living
+
+    def _admit_unseen(self, present: set[int]) -> None:
+        """The Pythons that have come and gone between two looks, by their own notes."""
+        for pid in set(self.scratch.noted_pids()) - present - self._members.keys():
+            self.note_exit(pid, time.time())
+
+    def describe(self, member: Member) -> None:
+        """Reads what a process is by now: it may have run another program, or joined the job. This may block."""
+        process = procfs.process(member.pid)
+        if process and process.start_ticks == member.process.start_ticks and process.arguments:
+            record = facts.describe_process(process)
+            if process.is_alive():
+                record.parent = member.record.parent  # an orphan's has changed
+                member.process, member.record = process, record
+        member.notes = self.scratch.notes(member.pid)
+
+    def note_exit(self, pid: int, when: float, status: int | None = None) -> None:
+        with self._lock:
+            member = self._members.get(pid)
+            if member is None and pid in self.scratch.noted_pids():
+                member = self._members[pid] = Member(procfs.Process(pid, 0, "python", 0), ProcessRecord(pid))
+            if member is None:
+                return
+            member.exit_status = member.exit_status if status is None else status
+            if member.ended is None:
+                member.ended = round(when, 4)
+                self._read_status(member)
+                _complete_from_notes(member, self.scratch.notes(pid))
+        self.on_death()
+
+    def _read_status(self, member: Member) -> None:
+        """A zombie shows its status. Once it is reaped, its handle does, from Linux 6.15 on."""
+        stat = member.process.stat()
+        raw = stat.exit_status if stat else _status_by_handle(member.handle)
+        if raw is not None and member.exit_status is None:
+            member.exit_status = -os.WTERMSIG(raw) if os.WIFSIGNALED(raw) else os.WEXITSTATUS(raw)
+
+    def _forget_the_unremarkable(self) -> None:
+        """Loader workers and shell commands come and go for weeks."""
+        dead = sorted((m for m in self.members() if m.ended and m.handle is None), key=lambda m: m.ended or 0)
+        kept = [m for m in dead if m.failed or m.is_rank or self.scratch.rings(m.pid) or self._has_heirs(m)]
+        # What has only just failed may be what ends the job.
+        kept += [m for m in dead if m not in kept and m.exit_status != 0 and m.notes.facts][-_MOST_DEAD // 4 :]
+        for member in set(dead) - set(sorted(kept, key=lambda m: m.ended or 0)[-_MOST_DEAD:]):
+            del self._members[member.pid]
+            self.scratch.forget(member.pid)
+
+    def _has_heirs(self, member: Member) -> bool:
+        return any(other.record.parent == member.pid and other.is_rank for other in self._members.values())
+
+    def end_all(self) -> list[int]:
+        """Asks the job to end, then makes it. Returns the pids that even SIGKILL does not end."""
+        for numbers in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
+            deadline = time.monotonic() + _SECONDS_TO_END
+            told: set[int] = set()
+            while time.monotonic() < deadline:
+                self.refresh()
+                living = [member for member in self.living() if member.process.is_alive()]
+                if not living:
+                    return []
+                for member in living:
+                    for number in numbers if member.pid not in told else ():
+                        with contextlib.suppress(OSError):
+                            os.kill(member.pid, number)
+                    told.add(member.pid)
+                time.sleep(0.05)
+        return [member.pid for member in self.living()]
+
+
+def _complete_from_notes(member: Member, notes: Notes) -> None:
+    """What a process said of itself serves where we had no look at it as a Python."""
+    member.notes, born = notes, notes.facts
+    if "arguments" in born and not member.record.versions:
+        parent = member.process.parent or born["parent"]
+        member.process = procfs.Process(member.pid, parent, "python", born["start_ticks"], tuple(born["arguments"]))
+        member.record = facts.describe_briefly(member.process)
+        member.record.environment = secrets.allowed_environment(born["environment"])
+
+
+def _open_handle(pid: int) -> int | None:
+    """A pidfd, which tells of the process's end at once."""
+    handle = int(ctypes.CDLL(None).syscall(_SYS_PIDFD_OPEN, pid, 0))
+    return handle if handle >= 0 else None
+
+
+def _status_by_handle(handle: int | None) -> int | None:
+    if handle is not None:
+        with contextlib.suppress(OSError):
+            known, status = _PIDFD_INFO.unpack(
+                fcntl.ioctl(handle, _PIDFD_GET_INFO, _PIDFD_INFO.pack(_PIDFD_INFO_EXIT, 0))
+            )
+            return int(status) if known & _PIDFD_INFO_EXIT else None
+    return None

@@ -1,0 +1,162 @@
+"""Keeps the time since a job last made progress, at as little cost as the job allows. It pauses nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import time
+from collections import deque
+from typing import NamedTuple
+
+from postmortem.probe import memory, procfs
+from postmortem.probe.look import Look, Looker
+from postmortem.probe.parallel import side_by_side, within
+from postmortem.probe.state import read_state
+from postmortem.watch.family import Family, Member
+from postmortem.watch.glance import Glance, glance_at
+from postmortem.watch.loops import Loops
+from postmortem.watch.progress import Assessor, Change, Pace, has_stepped, steps
+
+LOOKS_OF_A_STALL = 3
+_SHARE_OF_THE_HOST = 0.002
+_LONGEST_TICK, _SHORTEST_TICK = 5.0, 0.3
+_SECONDS_FOR_A_LOOK = 20.0
+_MOST_LOADERS = 4
+
+
+class _Pulse(NamedTuple):
+    member: Member
+    counters: dict[str, int]
+    main_thread_cpu: float
+
+
+class Monitor:
+    def __init__(self, family: Family, stall: float) -> None:
+        self.looker = Looker(with_readings=True)
+        self.pace = Pace.WORKING
+        self.still_looks = 0
+        self._family, self._stall = family, stall
+        self._assessor, self._loops = Assessor(), Loops()
+        self._last_progress = self._last_round = self._began = time.monotonic()
+        self._round_cost = 0.0
+        self._glances: dict[Member, Glance] = {}
+        self._pacer: _Pulse | None = None
+        self._slow_steps: deque[float] = deque(maxlen=16)
+        self._patience = stall
+
+    @property
+    def still_seconds(self) -> float:
+        return time.monotonic() - self._last_progress if self.still_looks else 0.0
+
+    @property
+    def is_still(self) -> bool:
+        return self.pace in (Pace.WAITING, Pace.STILL) and self.still_looks >= LOOKS_OF_A_STALL
+
+    @property
+    def is_stalled(self) -> bool:
+        """A wait of a length that the job has come out of twice lately is its step, run on a device."""
+        usual = sorted(self._slow_steps)[-2] if len(self._slow_steps) > 1 else 0.0
+        return self.is_still and self.still_seconds >= max(self._patience, 1.5 * usual)
+
+    def seconds_to_next_check(self) -> float:
+        if self.still_looks:
+            return min(max(self._stall / 6, _SHORTEST_TICK), _LONGEST_TICK)
+        affordable = _LONGEST_TICK if self._pacer else max(_LONGEST_TICK, self._affordable_spacing())
+        return max(_SHORTEST_TICK, min(self._stall / 2, affordable))
+
+    def _affordable_spacing(self) -> float:
+        spacing = self._round_cost / _SHARE_OF_THE_HOST / len(os.sched_getaffinity(0))
+        return min(spacing, (time.monotonic() - self._began) / 2, 60.0)
+
+    def restart_clock(self, more_patient: bool = False) -> None:
+        self._last_progress, self.still_looks = time.monotonic(), 0
+        self._patience *= 2 if more_patient else 1
+
+    def check(self, awaited: bool) -> None:
+        """`awaited`: whether ranks on other hosts wait."""
+        if self._pacer_has_stepped():
+            self.pace = Pace.STEPPING
+            self._assessor.stepped()
+            if time.monotonic() - self._last_round > max(_LONGEST_TICK, self._affordable_spacing()):
+                self.look_round(urgent=False)
+            self._glances = {}
+        elif not self._compare(awaited):
+            return
+        if self.pace is Pace.STEPPING:
+            self._slow_steps.append(self.still_seconds if self.still_seconds < 4 * self._stall else 0.0)
+            self._patience = self._stall
+        if self.pace in (Pace.STEPPING, Pace.WORKING):
+            self.restart_clock()
+        else:
+            self.still_looks += 1
+
+    def _pacer_has_stepped(self) -> bool:
+        """The counters of one rank speak for all, and take milliseconds to read."""
+        before, self._pacer = self._pacer, None
+        if before is None:
+            return False
+        after = within(_SECONDS_FOR_A_LOOK, lambda: _pulse(before.member))
+        if isinstance(after, _Pulse) and _differ(before, after):
+            self._pacer = after
+        return self._pacer is not None
+
+    def _compare(self, awaited: bool) -> bool:
+        """False where there was nothing to compare with yet."""
+        before, self._glances = self._glances, self.look_round(urgent=self.pace is not Pace.WORKING)
+        changes = {
+            member: Change(before[member], glance) for member, glance in self._glances.items() if member in before
+        }
+        if not before:
+            self.still_looks += self.pace is Pace.STEPPING
+            return False
+        if self._glances and all(glance.state.state == "T" for glance in self._glances.values()):
+            self.pace = Pace.WORKING  # it is suspended as a whole
+            return True
+        self.pace = self._assessor.assess(list(changes.values()), self.still_seconds, awaited)
+        pacer = next((member for member, change in changes.items() if steps(change)), None)
+        self._pacer = _Pulse(pacer, changes[pacer].after.look.pulse, _main_thread_cpu(pacer)) if pacer else None
+        return True
+
+    def look_round(self, urgent: bool = True) -> dict[Member, Glance]:
+        """Looks at every process, and keeps the looks for the journal. One that is not `urgent` yields to the job."""
+        used, members = _cpu_used(), self._family.living()
+        loaders = [member for member in members if member.process.name == "pt_data_worker"]
+        unread = set(loaders[_MOST_LOADERS:])
+
+        def glance(member: Member) -> Glance | None:
+            if not urgent:
+                with contextlib.suppress(OSError):
+                    os.nice(10 - os.nice(0))  # of this thread alone
+            self._family.describe(member)
+            if member in unread:
+                return glance_at(Look(member.process, "seen", read_state(member.process)), self._loops)
+            return glance_at(self.looker.look(member.process), self._loops)
+
+        deadline = time.monotonic() + 3 * _SECONDS_FOR_A_LOOK
+        answers = side_by_side(glance, members, 4 if urgent else 2, _SECONDS_FOR_A_LOOK, deadline)
+        glances = {member: answer for member, answer in answers if isinstance(answer, Glance)}
+        for member, seen in glances.items():
+            earlier = member.looks[1 - LOOKS_OF_A_STALL :] if self.still_looks else []
+            if seen.look.threads or not any(look.threads for look in member.looks):
+                member.looks = [*earlier, seen.look]
+        self._last_round, self._round_cost = time.monotonic(), _cpu_used() - used
+        return glances
+
+
+def _pulse(member: Member) -> _Pulse:
+    return _Pulse(member, memory.pulse(member.pid), _main_thread_cpu(member))
+
+
+def _differ(before: _Pulse, after: _Pulse) -> bool:
+    return has_stepped(before.counters, after.counters, after.main_thread_cpu > before.main_thread_cpu)
+
+
+def _main_thread_cpu(member: Member) -> float:
+    stat = procfs.read_stat(f"/proc/{member.pid}/task/{member.pid}")
+    return stat.cpu_seconds if stat else 0.0
+
+
+def _cpu_used() -> float:
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
