@@ -1,5 +1,6 @@
 """What a group's counters, queues and ring, as read from memory, say of its progress."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,15 +10,16 @@ from postmortem.parsers.collectives import dtypes_of, integers, member_list, mem
 
 Stored = dict[str, Any]
 
+_BATCHES_COUNTED = re.compile(r"1\.|2\.[0-5]\b")
+
 
 class _Standing(NamedTuple):
     entered: int | None
     waiting: bool | None
     recent: list[Collective]
-    counts_p2p: bool = False
 
 
-def group_progress(group: Stored) -> Iterator[GroupProgress]:
+def group_progress(group: Stored, torch_version: str) -> Iterator[GroupProgress]:
     """One for each backend, since each counts for itself. The first has the group's own name, as in a dump."""
     name, description = of_type(group["name"], str), of_type(group.get("description", ""), str)
     if "member_range" in group:
@@ -26,7 +28,8 @@ def group_progress(group: Stored) -> Iterator[GroupProgress]:
         members = member_list(group.get("members", []))
     for index, backend in enumerate(group.get("backends") or [{"kind": ""}]):
         kind = of_type(backend["kind"], str)
-        entered, waiting, recent, counts_p2p = _STANDINGS.get(kind, _by_ring)(backend)
+        entered, waiting, recent = _STANDINGS.get(kind, _by_ring)(backend)
+        counts_p2p = _may_count_batches(backend, recent, torch_version)
         title = f"{name}/{kind}" if index else name
         yield GroupProgress(title, description, kind, members, entered, waiting, counts_p2p, tuple(recent))
 
@@ -93,9 +96,15 @@ def _nccl(backend: Stored) -> _Standing:
         recent = recent[-1:]  # without a watchdog nothing retires
     elif queued and all(operation.done for operation in recent):
         recent += queued
-    # Up to torch 2.5, a batch of sends and receives takes a collective's number and none of its own.
-    batches = not backend.get("p2p") and (backend.get("operations", entered) > entered or any(op.p2p for op in recent))
-    return _Standing(entered, True if waiting is False and _any_pending(recent) else waiting, recent, batches)
+    return _Standing(entered, True if waiting is False and _any_pending(recent) else waiting, recent)
+
+
+def _may_count_batches(backend: Stored, recent: list[Collective], torch_version: str) -> bool:
+    """Up to torch 2.5, NCCL gives a batch of sends and receives a collective's number, and none of their own."""
+    if backend["kind"] != "nccl" or not _BATCHES_COUNTED.match(torch_version):
+        return False
+    unaccounted = backend.get("operations") != backend["sequence"] + backend.get("p2p", 0)
+    return unaccounted or any(each.op == "coalesced" or (each.p2p and not backend["p2p"]) for each in recent)
 
 
 def _by_ring(backend: Stored) -> _Standing:

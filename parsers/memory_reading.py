@@ -50,7 +50,8 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
     if metrics or variables or shapes:
         yield Counters(Who(), source, metrics, variables, shapes)
     if "distributed" in reading:
-        groups = tuple(each for group in reading.get("groups", ()) for each in group_progress(group))
+        torch_version = reading.get("versions", {}).get("torch", "")
+        groups = tuple(each for group in reading.get("groups", ()) for each in group_progress(group, torch_version))
         yield Progress(Who(), source, "the groups' own counters", groups, _PHASES.get(reading["distributed"]))
 
 

@@ -17,7 +17,7 @@ def dump_recorder(rank):
 
 def main(rank):
     dist.init_process_group("gloo", init_method="tcp://127.0.0.1:29500", rank=rank, world_size=3)
-    ends, pipeline, unused = dist.new_group([0, 2]), dist.new_group([0, 1, 2]), dist.new_group([1, 2])  # noqa: F841
+    ends, pipeline, last_two = dist.new_group([0, 2]), dist.new_group([0, 1, 2]), dist.new_group([1, 2])
     token = torch.zeros(2, 3)
     if rank != 1:
         dist.barrier(ends)
@@ -33,6 +33,7 @@ def main(rank):
     if rank == 1:
         held.append(dist.irecv(token, 2, pipeline))
     if rank == 2:
+        held.append(dist.irecv(token, group=last_two))
         part = torch.zeros(1, 2, 1, 2, 1, 7, dtype=torch.bfloat16)
         held.append(dist.all_gather([part.clone(), part.clone()], part, ends, async_op=True))
     dump_recorder(rank)

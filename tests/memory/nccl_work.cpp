@@ -1,6 +1,7 @@
 // Does what a collective does around its kernel, with torch's own functions: count, record, enqueue.
 // Built with -fno-access-control against the wheel's headers.
 
+#include <ATen/cuda/CUDAGraph.h>
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 #include <torch/version.h>
 
@@ -13,11 +14,11 @@ extern "C" void enqueue(c10d::ProcessGroupNCCL* group, int type, const char* tit
   std::vector<at::Tensor> tensors{at::empty({6, 7}, at::kHalf)};
 #if TORCH_VERSION_MINOR < 6
   auto work = group->initWork(device, group->getRank(), op, title, tensors, tensors, true);
-  work->ncclComm_ = std::make_shared<c10d::NCCLComm>();
+  at::cuda::CUDAGraph::inc_pending_event_queries();
 #else
   auto work = group->initWork(device, group->getRank(), op, p2p, title, tensors, tensors, true);
-  work->ncclComm_ = std::make_shared<c10d::NCCLComm>();
 #endif
+  work->ncclComm_.reset(new c10d::NCCLComm, [](c10d::NCCLComm*) {});  // its destructor is not exported
   work->opTimeout_ = std::chrono::hours(1);
   work->ncclEndEvent_->is_created_ = !finishes;  // an event that was never made counts as done
   group->workEnqueue(work);

@@ -9,3 +9,4 @@ int cudaGetLastError(void) { return SUCCESS; }
 int cudaEventQuery(void *event) { return NOT_READY; }
 int cudaThreadExchangeStreamCaptureMode(int *mode) { return SUCCESS; }
 int ncclCommGetAsyncError(void *communicator, int *error) { *error = SUCCESS; return SUCCESS; }
+int _ZN3c104cuda14MaybeSetDeviceEa(signed char device) { return SUCCESS; } /* it would load the driver */

@@ -2,11 +2,14 @@
 
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from postmortem.model.common import Gap, Identity
 from postmortem.model.progress import Progress
+from postmortem.probe.elf import Elf
+from postmortem.probe.memory import nccl
 from tests.memory.reading import findings_once, outer_pid
 from tests.support.polling import wait_for
 from tests.support.runtimes import program, runtime_python
@@ -63,3 +66,10 @@ def test_counters_queue_and_ring(sandbox, runtime):
     finished = [(seq, "all_reduce", True, None) for seq in (4, 5, 6)]
     assert told == [*finished, (7, "broadcast", False, None), (1, "recv", False, 1)]
     assert {(each.shapes, each.dtypes) for each in wrapped.recent} == {(((6, 7),), ("Half",))}
+
+
+def test_the_newest_backends_counter_can_be_located():
+    (path,) = runtime_python("torch-new").parent.parent.glob("lib/python*/site-packages/torch/lib/libtorch_cuda.so")
+    library = SimpleNamespace(elf=Elf(str(path)))
+    space = SimpleNamespace(word=lambda address: address)
+    assert 64 < nccl.second_counters(space, library, 0)["operations"] < 4096

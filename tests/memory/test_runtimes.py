@@ -32,7 +32,7 @@ EXPECTED = [
         "0": ((0, 1, 2), 100, [], []),
         "1": ((0, 2), 2, GATHER, []),
         "2": ((0, 1, 2), 1, [], []),
-        "3": ((1, 2), 0, [], []),
+        "3": ((1, 2), 0, [], [("recv", None)]),
     },
 ]
 JOBS = [
@@ -116,6 +116,17 @@ def test_a_reading_with_a_wrong_type_is_refused(gloo):
     (data,) = memory.read(gloo[1][0]).values()
     with pytest.raises(ValueError, match="str where int belongs"):
         list(memory_reading.DOCUMENT.parse(data.replace(b'"collectives": 103', b'"collectives": "103"'), "x"))
+
+
+def test_the_phases_of_torch_distributed(sandbox):
+    job = sandbox.start([sandbox.python("torch"), HERE / "phases_job.py"], env={"TORCH_DISTRIBUTED_DEBUG": "DETAIL"})
+    pid = outer_pid(sandbox, job.pid)
+    for phase, size, groups in (("unstarted", 1, []), ("ready", 1, ["0", "0/check"]), ("destroyed", None, [])):
+        job.wait_for_output(phase)
+        found = findings_of(pid)
+        assert (found.one(Identity).who.rank, found.one(Identity).world_size) == (0, size)
+        assert (found.one(Progress).phase, [group.name for group in found.one(Progress).groups]) == (phase, groups)
+        (sandbox.folder / phase).touch()
 
 
 def held(sandbox, runtime):

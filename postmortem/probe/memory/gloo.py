@@ -30,6 +30,7 @@ _OPERATIONS = {
 _WITHOUT_INPUT_LIST = ("barrier", "all_to_all", "scatter")
 _WORK_BYTES = 1024
 _PAIR_BYTES = 1024
+_TRANSPORT_BYTES = 400
 _FIRST_COLLECTIVE_SLOT = 1 << 32
 _MOST_WORK = 4096
 _MOST_TENSORS = 1024
@@ -88,32 +89,37 @@ def _inputs(space: Space, start: int) -> list[int]:
 
 
 def _unmatched(space: Space, context: int, rank: int, size: int) -> list[Operation]:
-    """A pair keeps its pending sends and receives by slot. The user's tag is the slot; a collective's is far higher."""
-    operations: list[Operation] = []
-    tables = None
-    for peer, pair in enumerate(_pairs(space, context, size)):
+    """Each pair keeps the pending sends and receives with its peer, and the transport those from any peer."""
+    transport = next((word for word in space.words(context, 12) if _is_tcp(space, word, "Context")), 0)
+    require(transport, "the transport is not TCP")
+    names = ["gloo:recv" for table in cpp.hash_tables(space, transport, _TRANSPORT_BYTES)[:1] if _holds(space, table)]
+    offsets = None
+    for peer, pair in enumerate(_pairs(space, transport, size)):
         if pair and peer != rank:
-            tables = tables or _pending_tables(space, pair)
-            for offset, name in zip(tables, (f"gloo:send {rank}->{peer}", f"gloo:recv {rank}<-{peer}")):
-                slots = cpp.hash_items(space, pair + offset, _MOST_WORK)
-                if any(
-                    space.word(at) < _FIRST_COLLECTIVE_SLOT and not cpp.deque_is_empty(space, at + 8) for at in slots
-                ):
-                    operations.append({"name": name, "p2p": True})
-    return operations
+            offsets = offsets or _pending_tables(space, pair)
+            tables = {f"gloo:send {rank}->{peer}": pair + offsets[0], f"gloo:recv {rank}<-{peer}": pair + offsets[1]}
+            names += [name for name, table in tables.items() if _holds(space, table)]
+    return [{"name": name, "p2p": True} for name in names]
 
 
-def _pairs(space: Space, context: int, size: int) -> tuple[int, ...]:
-    for transport in space.words(context, 12):
-        if cpp.class_name(space, transport).startswith("N4gloo9transport3tcp"):
-            for address in range(transport + 16, transport + 64, 8):
-                with suppress(Unreadable):
-                    pairs = cpp.pointers(space, address, size)
-                    if len(pairs) == size and all(
-                        cpp.class_name(space, pair).endswith("4PairE") for pair in pairs[:2] if pair
-                    ):
-                        return pairs
-    raise Unreadable("the transport is not TCP")
+def _is_tcp(space: Space, obj: int, kind: str) -> bool:
+    name = cpp.class_name(space, obj)
+    return name.startswith("N4gloo9transport3tcp") and name.endswith(f"{kind}E")
+
+
+def _holds(space: Space, table: int) -> bool:
+    """A table goes by slot. The user's tag is the slot of a send or a receive; a collective's is far higher."""
+    slots = cpp.hash_items(space, table, _MOST_WORK)
+    return any(space.word(at) < _FIRST_COLLECTIVE_SLOT and not cpp.deque_is_empty(space, at + 8) for at in slots)
+
+
+def _pairs(space: Space, transport: int, size: int) -> tuple[int, ...]:
+    for address in range(transport + 16, transport + 64, 8):
+        with suppress(Unreadable):
+            pairs = cpp.pointers(space, address, size)
+            if len(pairs) == size and all(_is_tcp(space, pair, "Pair") for pair in pairs[:2] if pair):
+                return pairs
+    raise Unreadable("the transport is not laid out as we know it")
 
 
 def _pending_tables(space: Space, pair: int) -> tuple[int, int]:

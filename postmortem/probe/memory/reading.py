@@ -93,10 +93,7 @@ class Reader:
 
     def _ring(self, kind: str) -> ring.Ring | None:
         if kind not in self._rings:
-            space = self._space
-            self._rings[kind] = self._attempt(
-                "its Flight Recorder", lambda: ring.read(space, ring.locate(space, kind)), None
-            )
+            self._rings[kind] = self._attempt("its Flight Recorder", lambda: ring.read(self._space, kind), None)
         return self._rings[kind]
 
     def pulse(self) -> dict[str, int]:

@@ -22,7 +22,7 @@ _NCCL_RINGS = (
     "_ZZN4c10d14FlightRecorder3getEvE8instance",
     "_ZZN4c10d15NCCLTraceBuffer3getEvE8instance",
 )
-_NAME = re.compile(r"[\w-]+:\w+(?: \d+(?:->|<-)\d+)?")
+_NAME = re.compile(r"[\w-]+:\w+(?: [ -~]{1,40})?")
 _NEWEST_READ = 8192
 _FINISHED_KEPT = 4
 _MOST_TENSORS = 32
@@ -72,8 +72,8 @@ class Ring(NamedTuple):
     """Whether it reaches back to the start, so that a group without an entry has done nothing."""
 
 
-def locate(space: Space, kind: str) -> int:
-    """The recorder that a kind of backend writes to; 0 where there is none."""
+def _locate(space: Space, kind: str) -> int:
+    """0 where there is none."""
     library = space.library(GPU_LIBRARY if kind == "nccl" else CPU_LIBRARY)
     if library is None:
         return 0
@@ -88,8 +88,9 @@ def locate(space: Space, kind: str) -> int:
     return next((rings[name] for name in (kind, "nccl", "nccl-lazy") if name in rings), 0)
 
 
-def read(space: Space, recorder: int) -> Ring | None:
-    """None where the recorder is off."""
+def read(space: Space, kind: str) -> Ring | None:
+    """The ring that a kind of backend writes to; None where the recorder is off."""
+    recorder = _locate(space, kind)
     if not recorder or not space.number(recorder, 1):
         return None
     begin, end, _, capacity, position, recorded = struct.unpack("<6Q", space.fetch(recorder + 8 + cpp.MUTEX, 48))
@@ -102,7 +103,7 @@ def read(space: Space, recorder: int) -> Ring | None:
             newest_first = [(position - 1 - back) % count for back in range(min(count, recorded, _NEWEST_READ))]
             addresses = [begin + index * layout.size for index in newest_first]
             if not addresses or _is_entry(space, layout, addresses[0], recorded - 1):
-                groups, reached = _collect(space, layout, addresses, recorded)
+                groups, reached = _collect(space, layout, addresses, recorded, with_events=kind == "nccl")
                 return Ring(groups, reached == recorded == count)
     raise Unreadable("the ring's entries are not laid out as we know them, or it moved as we read it")
 
@@ -116,31 +117,28 @@ def _is_entry(space: Space, layout: _Layout, address: int, number: int) -> bool:
 
 
 def _collect(
-    space: Space, layout: _Layout, addresses: list[int], recorded: int
+    space: Space, layout: _Layout, addresses: list[int], recorded: int, with_events: bool
 ) -> tuple[dict[str, list[Operation]], int]:
     """Also how many entries were in order: the oldest may be overwritten as we read."""
     groups: dict[str, list[Operation]] = {}
     finished: Counter[int] = Counter()
-    batch_done: dict[int, bool] = {}
+    later_done: dict[int, bool] = {}
     reached = 0
     for address, (number, pg_id, end_event, completed, retired) in zip(addresses, _heads(space, layout, addresses)):
         if number != recorded - 1 - reached:
             break
         reached += 1
-        if not (retired and finished[pg_id] >= _FINISHED_KEPT):
+        if not with_events:
+            done = bool(completed or retired)
+        elif end_event or retired:  # NCCL retires what has timed out, too
+            done = later_done[pg_id] = bool(completed)
+        else:  # the members of a batch have no events, and end when the entry after them does
+            done = later_done.get(pg_id, False)
+        if not done or finished[pg_id] < _FINISHED_KEPT:
             operation = _operation(space, layout, address)
-            done = bool(completed or (retired and not operation["name"].startswith("nccl:")))
-            # The members of NCCL's batch have no events and never retire. They end when the entry after them does.
-            if operation["name"].startswith("nccl:") and not (end_event or retired):
-                done = done or batch_done.get(pg_id, False)
-            else:
-                batch_done[pg_id] = done and operation["name"] == "nccl:coalesced"
-            if not done or finished[pg_id] < _FINISHED_KEPT:
-                operation["done"] = done
-                groups.setdefault(cpp.string(space, address + layout.group), []).insert(0, operation)
-                finished[pg_id] += done
-        else:
-            batch_done[pg_id] = True
+            operation["done"] = done
+            groups.setdefault(cpp.string(space, address + layout.group), []).insert(0, operation)
+            finished[pg_id] += done
     return groups, reached
 
 
