@@ -9,7 +9,7 @@ _MOST_BITS = 64
 def of_type(value: object, kind: type[_Value]) -> _Value:
     if type(value) is not kind:
         raise ValueError(f"it has {type(value).__name__} where {kind.__name__} belongs")
-    if type(value) is int and value.bit_length() > _MOST_BITS:
+    if isinstance(value, int) and value.bit_length() > _MOST_BITS:
         raise ValueError("it has a number that is too large")
     return value
 

@@ -100,6 +100,8 @@ def tracks_of(entries: list[Entry]) -> dict[str, Track]:
             continue
         name, description = _group(entry)
         track = tracks.get(name) or tracks.setdefault(name, _new_track(name, description, entry))
+        if track.pg_id not in (None, entry.get("pg_id")):
+            continue  # of a group that was destroyed, whose name was given again
         before = len(track.kept)
         track.take(entry, with_frames=taken < _MOST_KEPT // 8)
         taken += len(track.kept) - before

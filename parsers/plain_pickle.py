@@ -22,7 +22,7 @@ _FRAME_BYTES = 9
 
 
 class _Unpickler(pickle.Unpickler):
-    persistent_load = list  # type: ignore[assignment]
+    persistent_load = list
 
     def find_class(self, module: str, name: str) -> None:
         raise ValueError("the pickle names a class or a function")

@@ -99,6 +99,10 @@ def test_groups_without_entries_take_their_status_only_where_it_is_surely_theirs
     assert [(unsure[name].entered, unsure[name].waiting) for name in ("0", "2", "11")] == [(None, None)] * 3
 
 
+def test_a_destroyed_groups_entries_are_not_its_namesakes():
+    assert told(group_of([entry(70, done=False), entry(1, pg_id=1)])) == [(1, "all_reduce", True, None)]
+
+
 def test_a_recorder_that_was_off_is_a_gap():
     (gap,) = DOCUMENT.parse(pickled(dump([], {})), "trace_0")
     assert isinstance(gap, Gap) and "TORCH_FR_BUFFER_SIZE" in gap.remedy

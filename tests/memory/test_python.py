@@ -1,7 +1,11 @@
 """Python's globals, frames and exceptions, on every version."""
 
+import ctypes
+import json
+import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,9 +14,11 @@ from postmortem.model.common import Gap, Identity
 from postmortem.model.progress import Counters, PoolResult, Uncaught
 from postmortem.model.system import ProcessFacts
 from postmortem.probe import memory
+from postmortem.probe.elf import MappedFile, Mapping
 from postmortem.probe.memory.interpreter import find_interpreter
-from postmortem.probe.memory.space import Space
+from postmortem.probe.memory.space import Space, Unreadable
 from tests.memory.reading import findings_of, findings_once, outer_pid
+from tests.support import ROOT
 from tests.support.runtimes import program
 
 TARGET = Path(__file__).with_name("pjrt.py")
@@ -89,3 +95,23 @@ def test_other_programs_and_ended_ones_give_nothing():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
         assert findings_of(process.pid) == [] and memory.pulse(process.pid) == {}
     assert findings_of(process.pid) == [] and memory.pulse(process.pid) == {}
+
+
+def test_a_pointer_into_a_device_is_not_followed(monkeypatch):
+    held = ctypes.create_string_buffer(b"registers", 64)
+    at = ctypes.addressof(held)
+    device = MappedFile(0, "/dev/accel0", ("00:05", 1), False, [Mapping(at + 16, at + 32, "rw-s", 0)])
+    monkeypatch.setattr("postmortem.probe.memory.space.mapped_files", lambda _: [device])
+    with closing(Space(os.getpid())) as space:
+        assert space.fetch(at, 16).startswith(b"registers") and space.fetch(at + 32, 8) == bytes(8)
+        for start, size in ((at, 17), (at + 31, 8), (at, 64)):
+            with pytest.raises(Unreadable, match="device"):
+                space.fetch(start, size)
+
+
+def test_the_reader_itself_runs_on_python_3_8(sandbox):
+    target = sandbox.start([sys.executable, TARGET, "uncaught"], env={"HF_TOKEN": TOKEN})
+    findings_once(outer_pid(sandbox, target.pid), lambda found: found.all(Uncaught))
+    code = f"from postmortem.probe import memory; print(memory.read({target.pid})['memory.json'].decode())"
+    reading = json.loads(sandbox.run([sandbox.python("python3.8"), "-B", "-c", code], cwd=ROOT, check=True).stdout)
+    assert reading["uncaught"]["exception"].startswith("ValueError") and "gaps" not in reading

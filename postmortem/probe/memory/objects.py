@@ -30,11 +30,20 @@ class Objects:
     def __init__(self, space: Space, layout: Layout) -> None:
         self.space = space
         self.layout = layout
+        self._known_types = {0: ("", 0)}
         self.hash: Callable[[str], int] | None = None
         """The target's hash of a name, once it is known to be right."""
 
     def type_name(self, obj: int) -> str:
-        return self.space.c_string(self.space.word(self.space.word(obj + 8) + _TYPE_NAME)) if obj else ""
+        return self._type(obj)[0]
+
+    def _type(self, obj: int) -> tuple[str, int]:
+        """Its type's name and flags."""
+        kind = self.space.word(obj + 8) if obj else 0
+        if kind not in self._known_types:
+            name = self.space.c_string(self.space.word(kind + _TYPE_NAME))
+            self._known_types[kind] = name, self.space.word(kind + _TYPE_FLAGS)
+        return self._known_types[kind]
 
     def type_names(self, obj: int) -> list[str]:
         """Its type's, and then those of the bases that give it its layout."""
@@ -49,7 +58,7 @@ class Objects:
             kind = self.space.word(kind + _TYPE_BASE)
 
     def _flags(self, obj: int) -> int:
-        return self.space.word(self.space.word(obj + 8) + _TYPE_FLAGS) if obj else 0
+        return self._type(obj)[1]
 
     def is_none(self, obj: int) -> bool:
         return self.type_name(obj) in ("", "NoneType")
@@ -62,13 +71,15 @@ class Objects:
 
     def integer(self, obj: int) -> int | None:
         """None for a bool, for what is no int, and for one of over 60 bits."""
-        if not self._flags(obj) & _INT or self.type_name(obj) == "bool":
+        name, flags = self._type(obj)
+        if not flags & _INT or name == "bool":
             return None
         size = self.space.number(obj + 16)
         count, negative = (size >> 3, size & 3 == 2) if self.layout.minor >= 12 else (abs(size), size < 0)
         if not 0 <= count <= 2:
             return None
-        value = sum(self.space.number(obj + 24 + 4 * index, 4) << 30 * index for index in range(count))
+        digits = self.space.number(obj + 24, 4 * count)
+        value = digits >> 32 << 30 | digits & 0xFFFFFFFF
         return -value if negative else value
 
     def text(self, obj: int, most: int = 4096) -> str | None:

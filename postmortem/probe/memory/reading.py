@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Callable, TypeVar
+from typing import Any, Callable, TypeVar
 
 from postmortem.probe import secrets
 from postmortem.probe.memory import failures, groups, identity, ring, tensors
@@ -13,7 +12,7 @@ from postmortem.probe.memory.frames import thread_stacks
 from postmortem.probe.memory.interpreter import Interpreter, find_interpreter
 from postmortem.probe.memory.metrics import jax_launches, xla_metrics
 from postmortem.probe.memory.space import Space, Unreadable
-from postmortem.schema.memory import VERSION, Group, Reading, StoredGap
+from postmortem.schema.memory import VERSION, Group, Reading
 
 _Part = TypeVar("_Part")
 _TRIES = 3
@@ -22,64 +21,68 @@ _TRIES = 3
 class Reader:
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._gaps: list[StoredGap] = []
+        self._gaps: dict[str, str] = {}
         self._rings: dict[str, ring.Ring | None] = {}
 
-    def _attempt(self, what: str, read: Callable[[], _Part], otherwise: _Part) -> _Part:
-        """Memory that was changing may hold still for another try."""
+    def _attempt(self, what: str, read: Callable[..., _Part], *arguments: Any) -> _Part | None:
+        """None where it fails each time. Memory that was changing may hold still for another try."""
         why = ""
         for _ in range(_TRIES):
             try:
-                return read()
+                return read(*arguments)
             except Exception as error:  # what we follow may be anything, so it may fail in any way
                 why = str(error) if isinstance(error, Unreadable) else f"{type(error).__name__}: {error}"
                 self._space.forget()
-        if all(gap["what"] != what for gap in self._gaps):
-            self._gaps.append({"what": what, "why": why})
-        return otherwise
+        self._gaps.setdefault(what, why)
+        return None
 
     def everything(self) -> Reading | None:
         """None where the process is not Python."""
-        python = self._attempt("Python's globals", lambda: find_interpreter(self._space), None)
+        python = self._attempt("Python's globals", find_interpreter, self._space)
         if python is None and not self._gaps:
             return None
-        environment = self._attempt("the live environment", lambda: live_environment(self._space), {})
+        environment = self._attempt("the live environment", live_environment, self._space) or {}
         reading: Reading = {"postmortem_memory": VERSION, "environment": secrets.allowed_environment(environment)}
         if python:
-            arguments = self._attempt("its arguments", lambda: identity.arguments(python), [])
-            self._add_python(reading, python, secrets.secret_values(environment, arguments))
-            reading["loopback"] = self._attempt(
-                "its rendezvous", lambda: identity.meets_on_loopback(python, environment), False
-            )
+            self._add_python(reading, python, environment)
             self._add_groups(reading, python)
-        reading["gaps"] = self._gaps
+            reading["metrics"] = self._metrics(python)
+        reading["gaps"] = [{"what": what, "why": why} for what, why in self._gaps.items()]
         return reading
 
-    def _add_python(self, reading: Reading, python: Interpreter, known: set[str]) -> None:
-        stacks = self._attempt("Python's frames", lambda: list(thread_stacks(python)), [])
-        reading["versions"] = self._attempt("its libraries' versions", lambda: identity.versions(python), {})
-        reading["identities"] = self._attempt("its rank", lambda: identity.identities(python, stacks), [])
-        reading["variables"] = self._attempt("the script's globals", lambda: identity.script_numbers(python), {})
-        reading["pool_tasks"] = self._attempt(
-            "the results in torch_xla's pool", lambda: failures.pool_tasks(python, stacks, known), []
-        )
-        uncaught = self._attempt("its last exception", lambda: failures.uncaught(python, stacks, known), None)
+    def pulse(self) -> dict[str, int]:
+        python = self._attempt("Python's globals", find_interpreter, self._space)
+        if python is None:
+            return {}
+        numbers = self._attempt("the script's globals", identity.script_numbers, python) or {}
+        counts = self._attempt("its groups' counters", _group_counts, python) or {}
+        return {**numbers, **self._metrics(python), **counts}
+
+    def _add_python(self, reading: Reading, python: Interpreter, environment: dict[str, str]) -> None:
+        attempt = self._attempt
+        stacks = attempt("Python's frames", lambda: list(thread_stacks(python))) or []
+        reading["versions"] = attempt("its libraries' versions", identity.versions, python) or {}
+        reading["identities"] = attempt("its rank", identity.identities, python, stacks) or []
+        reading["loopback"] = attempt("its rendezvous", identity.meets_on_loopback, python, environment) or False
+        reading["variables"] = attempt("the script's globals", identity.script_numbers, python) or {}
+        reading["shapes"] = attempt("its tensors' shapes", tensors.local_shapes, python, stacks) or {}
+        known = secrets.secret_values(environment, attempt("its arguments", identity.arguments, python) or [])
+        reading["pool_tasks"] = attempt("its pool's results", failures.pool_tasks, python, stacks, known) or []
+        uncaught = attempt("its last exception", failures.uncaught, python, stacks, known)
         if uncaught:
             reading["uncaught"] = uncaught
-        reading["shapes"] = self._attempt("its tensors' shapes", lambda: tensors.local_shapes(python, stacks), {})
-        reading["metrics"] = self._metrics(python)
 
     def _metrics(self, python: Interpreter) -> dict[str, int]:
-        metrics = self._attempt("torch_xla's metrics", lambda: xla_metrics(python), {})
-        return {**metrics, **self._attempt("JAX's count of launches", lambda: jax_launches(python), {})}
+        metrics = self._attempt("torch_xla's metrics", xla_metrics, python) or {}
+        return {**metrics, **(self._attempt("JAX's count of launches", jax_launches, python) or {})}
 
     def _add_groups(self, reading: Reading, python: Interpreter) -> None:
-        phase = self._attempt("torch.distributed's state", lambda: identity.distributed_phase(python), None)
+        phase = self._attempt("torch.distributed's state", identity.distributed_phase, python)
         if phase:
             reading["distributed"] = phase
-            described = self._attempt("its process groups", lambda: groups.describe_groups(python), {})
+            described = self._attempt("its process groups", groups.describe_groups, python) or {}
             for address, group in described.items():
-                self._attempt("its groups' counters", partial(self._add_backends, python, address, group), None)
+                self._attempt("its groups' counters", self._add_backends, python, address, group)
             reading["groups"] = list(described.values())
 
     def _add_backends(self, python: Interpreter, address: int, group: Group) -> None:
@@ -93,15 +96,8 @@ class Reader:
 
     def _ring(self, kind: str) -> ring.Ring | None:
         if kind not in self._rings:
-            self._rings[kind] = self._attempt("its Flight Recorder", lambda: ring.read(self._space, kind), None)
+            self._rings[kind] = self._attempt("its Flight Recorder", ring.read, self._space, kind)
         return self._rings[kind]
-
-    def pulse(self) -> dict[str, int]:
-        python = self._attempt("", lambda: find_interpreter(self._space), None)
-        if python is None:
-            return {}
-        numbers = self._attempt("", lambda: identity.script_numbers(python), {})
-        return {**numbers, **self._metrics(python), **self._attempt("", lambda: _group_counts(python), {})}
 
 
 def _group_counts(python: Interpreter) -> dict[str, int]:

@@ -122,6 +122,7 @@ def _collect(
     """Also how many entries were in order: the oldest may be overwritten as we read."""
     groups: dict[str, list[Operation]] = {}
     finished: Counter[int] = Counter()
+    newest_of: dict[str, int] = {}
     later_done: dict[int, bool] = {}
     reached = 0
     for address, (number, pg_id, end_event, completed, retired) in zip(addresses, _heads(space, layout, addresses)):
@@ -135,9 +136,9 @@ def _collect(
         else:  # the members of a batch have no events, and end when the entry after them does
             done = later_done.get(pg_id, False)
         if not done or finished[pg_id] < _FINISHED_KEPT:
-            operation = _operation(space, layout, address)
-            operation["done"] = done
-            groups.setdefault(cpp.string(space, address + layout.group), []).insert(0, operation)
+            name = cpp.string(space, address + layout.group)
+            if newest_of.setdefault(name, pg_id) == pg_id:  # the name of a destroyed group is given again
+                groups.setdefault(name, []).insert(0, {**_operation(space, layout, address), "done": done})
             finished[pg_id] += done
     return groups, reached
 

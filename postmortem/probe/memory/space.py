@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import os
 import re
 import struct
@@ -46,12 +47,12 @@ class Space:
         self.pid = pid
         self.files = mapped_files(pid)
         # A stray pointer must not make us touch an accelerator's registers.
-        self._devices = [
-            mapping
+        self._devices = sorted(
+            (mapping.start, mapping.end)
             for file in self.files
             if file.path.startswith(("/dev/", "/sys/")) and not file.path.startswith(("/dev/shm/", "/dev/zero"))
             for mapping in file.mappings
-        ]
+        )
         self._libraries: dict[str, Library | None] = {}
         self._pages: dict[int, bytes] = {}
         self._fd = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
@@ -82,8 +83,8 @@ class Space:
     def fetch(self, address: int, size: int) -> bytes:
         """The bytes as they are now, in one call."""
         require(_PAGE <= address < _END and 0 <= size <= _PAGE * _MOST_PAGES, "a pointer or a length is out of range")
-        touches_device = any(span.start < address + size and address < span.end for span in self._devices)
-        require(not touches_device, "a pointer leads into a device's memory")
+        below = bisect.bisect_left(self._devices, (address + size, 0))
+        require(not below or self._devices[below - 1][1] <= address, "a pointer leads into a device's memory")
         try:
             data = os.pread(self._fd, size, address)
         except OSError as error:
