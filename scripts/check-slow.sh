@@ -4,4 +4,5 @@
 source "$(dirname "$0")/common.sh"
 
 install_for_tests torch-old torch-new frameworks python3.{9,10,12,13,14}
+install_packages fish munge slurm-client slurmctld slurmd
 CI=true .venv/bin/pytest -m slow "$@"

@@ -28,6 +28,12 @@ install_packages() {
   if [[ " ${missing[*]} " == *" openssh-server "* && -d /run/systemd/system ]]; then
     as_root systemctl disable --now ssh.service ssh.socket
   fi
+  for package in "${missing[@]}"; do
+    case $package in
+    munge | slurmctld | slurmd) as_root rm -f "/etc/systemd/system/multi-user.target.wants/$package.service" \
+      /etc/rc?.d/S??"$package" ;;
+    esac
+  done
 }
 
 # Install the checkout into .venv. The argument is "." or ".[EXTRA]".
@@ -45,6 +51,6 @@ install_for_tests() {
   scripts/runtimes.sh torch xla jax python3.8 "$@" &
   local runtimes=$!
   install_packages binutils chromium elfutils g++ gdb git iproute2 openmpi-bin openssh-client openssh-server procps \
-    tmux util-linux
+    sudo tcsh tmux util-linux
   wait "$runtimes"
 }

@@ -28,6 +28,8 @@ _KNOWN = (
 _SAYS_NOTHING = re.compile(
     r"Warning: Permanently added|Using ssh batch size|SSH: Attempting|SSH key found|Retrying: SSH|Defaulted container"
 )
+_QUERY = re.compile(r"\?command=[^\s\"]*")
+"""kubectl quotes the URL of its request, which holds the whole script."""
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -45,5 +47,5 @@ def with_last_words(errors: str, what_happened: str) -> Trouble:
 
 
 def _lines(errors: str) -> list[str]:
-    lines = (line.strip().rstrip(".")[:300] for line in _ESCAPE.sub("", errors).splitlines())
+    lines = (_QUERY.sub("", line).strip().rstrip(".")[:400] for line in _ESCAPE.sub("", errors).splitlines())
     return [line for line in lines if line and not _SAYS_NOTHING.match(line)]

@@ -21,7 +21,7 @@ from postmortem.probe.options import Options
 MOST_BYTES = 4 << 30
 _SECONDS_BETWEEN_PINGS = 10.0
 _FIRST_PINGS = 4
-_SECONDS_OF_SILENCE = 30.0
+SECONDS_OF_SILENCE = 30.0
 _SECONDS_OVER_TIME = 15.0
 _SECONDS_TO_LEAVE = 5.0
 _GARBLED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
@@ -168,7 +168,7 @@ class Visit:
                 self.leave(trouble)
 
     def _mind_connected(self, link: Link, now: float) -> None:
-        silence = min(_SECONDS_OF_SILENCE, max(self._timeout, 5 * wire.SECONDS_BETWEEN_BEATS))
+        silence = min(SECONDS_OF_SILENCE, max(self._timeout, 5 * wire.SECONDS_BETWEEN_BEATS))
         if self.has_said(self._route.starts_again):
             self.leave(troubles.with_last_words(link.errors, "the connection was lost midway"))
         elif self.stage is not Stage.LOADING and now - self._heard > silence:

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,8 @@ HERE = Path(__file__).parent
 TRAINER = 1500
 """The uid of `trainer`, who may sudo, and one less than that of `guest`, who needs a password for it."""
 AS_TRAINER = ["setpriv", f"--reuid={TRAINER}", f"--regid={TRAINER}", "--clear-groups"]
+ONCE = ("--samples", "1", "--native", "none")
+FOR_LONG = ("--samples", "1000", "--interval", "0.3")
 STILL = "import time\ntime.sleep(86400)"
 MOVING = "import time\ndef train():\n    for step in range(10**9):\n        time.sleep(0.05)\ntrain()"
 
@@ -51,6 +54,12 @@ class Host:
     def commands(self):
         """The command line of each of its processes."""
         return self.run(["ps", "-eww", "-o", "args="], check=True).stdout.splitlines()
+
+    def signal_logins(self, number):
+        """Signals the sshd processes that serve root's logins, and not the one that listens."""
+        rows = (line.split(None, 1) for line in self.run(["ps", "-e", "-o", "pid=,args="]).stdout.splitlines())
+        pids = [pid for pid, command in rows if re.match(r"sshd(-session)?: root", command)]
+        self.run(["sh", "-c", f"kill -{int(number)} {' '.join(pids)}"])
 
     def await_probe_gone(self):
         left = re.compile("POSTMORTEM|py-spy|^gdb|/gdb ")
@@ -116,6 +125,14 @@ class Cluster:
         self.hosts[name] = Host(self, name, address, int(re.search(r"process 1 is (\d+)", started.output())[1]))
         return self.hosts[name]
 
+    def install(self, tool, stand_in):
+        """The environment in which `tool` is a module of this folder."""
+        path = self.box.folder / "stand-ins" / tool
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(f'#!/bin/sh\nexec {sys.executable} -S {HERE / stand_in} "$@"\n')
+        path.chmod(0o755)
+        return {"PATH": f"{path.parent}:{SAFE_ENVIRONMENT['PATH']}"}
+
     def command(self, verb, hosts, *options):
         return [POSTMORTEM, verb, "--hosts", hosts, "--ssh", self.ssh, *options]
 
@@ -128,6 +145,10 @@ class Cluster:
 
 def rank_environment(rank, size):
     return {"RANK": str(rank), "WORLD_SIZE": str(size), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
+
+
+def await_a_sample(dumps, name):
+    wait_for(lambda: list(dumps.glob(f"{name}-*/pid-*/sample-1/py-spy.json")), f"a second sample from {name}")
 
 
 def manifests(dumps):

@@ -7,12 +7,11 @@ import time
 
 import pytest
 
-from tests.fleet.cluster import Cluster, manifests
+from tests.fleet.cluster import FOR_LONG, Cluster, await_a_sample, manifests
 from tests.support.capture import report_on
 from tests.support.polling import wait_for
 from tests.support.sandbox import Sandbox
 
-FOR_LONG = ("--samples", "1000", "--interval", "0.3")
 MUTE_SERVER = (
     "import socket, sys, time\ns = socket.create_server((sys.argv[1], 22))\nprint('up', flush=True)\ntime.sleep(999)"
 )
@@ -21,17 +20,6 @@ MANY_THREADS = (
     "for _ in range(100):\n    threading.Thread(target=time.sleep, args=(86400,)).start()\n"
     "time.sleep(86400)"
 )
-
-
-def signal_sessions(host, number):
-    """Signals the sshd processes that serve a login, and not the one that listens."""
-    rows = (line.split(None, 1) for line in host.run(["ps", "-e", "-o", "pid=,args="]).stdout.splitlines())
-    pids = [pid for pid, command in rows if re.match(r"sshd(-session)?: root", command)]
-    host.run(["sh", "-c", f"kill -{int(number)} {' '.join(pids)}"])
-
-
-def await_a_sample(dumps, name):
-    wait_for(lambda: list(dumps.glob(f"{name}-*/pid-*/sample-1/py-spy.json")), f"a second sample from {name}")
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +42,7 @@ def ruins(tmp_path_factory):
         run = box.start(cluster.command("collect", names, *options))
         for name, number in (("drops", signal.SIGKILL), ("freezes", signal.SIGSTOP)):
             await_a_sample(dumps, name)
-            signal_sessions(cluster.hosts[name], number)
+            cluster.hosts[name].signal_logins(number)
         assert run.wait() == 0, run.output()
         yield cluster, dumps, run.output()
 
@@ -132,7 +120,7 @@ def test_no_moment_of_losing_the_connection_leaves_the_job_stopped(cluster):
         run = box.start(cluster.command("collect", "a", "--pid-all", "--samples", "1", "-o", dumps))
         wait_for(lambda dumps=dumps: list(dumps.glob("*/pid-*/sample-0")), "the sample", interval=0.005)
         time.sleep(moments.uniform(0, 0.15))
-        signal_sessions(host, signal.SIGKILL)
+        host.signal_logins(signal.SIGKILL)
         run.wait()
         host.await_probe_gone()
         assert not {"T", "t"} & set(box.thread_states().values())

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.fleet.cluster import AS_TRAINER, MOVING, manifests, sample_times
+from tests.fleet.cluster import AS_TRAINER, MOVING, ONCE, manifests, sample_times
 from tests.support import POSTMORTEM
 from tests.support.capture import report_on
 from tests.support.runtimes import program
 
-ONCE = ("--samples", "1", "--native", "none")
 PY_SPY = Path(POSTMORTEM).with_name("py-spy")
 
 

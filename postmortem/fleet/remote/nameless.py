@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import os
 import tempfile
 from collections.abc import Callable, Iterator
 
 from postmortem.probe import tools
-
-_MEMFD_CREATE = {"x86_64": 319, "aarch64": 279, "ppc64le": 360, "s390x": 350}
-_MFD_CLOEXEC = 1
 
 
 def hold(program: bytes) -> str:
@@ -34,21 +30,10 @@ def hold(program: bytes) -> str:
 
 
 def _places() -> Iterator[Callable[[], int]]:
-    yield _in_memory
+    yield functools.partial(tools.memory_file, "py-spy")
     folders = ("/dev/shm", os.environ.get("XDG_RUNTIME_DIR"), os.environ.get("TMPDIR"), "/tmp", "/var/tmp")
     for folder in filter(None, (*folders, os.path.expanduser("~"))):
         yield functools.partial(_in_folder, folder)
-
-
-def _in_memory() -> int:
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("py-spy")
-    # A Python built for old systems, as conda's is, lacks the function though the kernel has the call.
-    number = _MEMFD_CREATE.get(os.uname().machine, -1)
-    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(number, b"py-spy", _MFD_CLOEXEC)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor
 
 
 def _in_folder(folder: str) -> int:

@@ -11,6 +11,8 @@ from postmortem.fleet.routes.route import Route, Target, Trouble, ask, ask_for_j
 
 _ACCELERATOR = re.compile(r"/(?:gpu|tpu|neuron|gaudi|mig-)")
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+_BUSY = r"TooManyRequests|TLS handshake timeout"
+_NOT_YET_RUNNING = r"container (?:\S+ )?not found|is not valid for pod|CONTAINER_CREATED"
 _DEBUG_SECONDS = 300
 """Its image may have to be pulled."""
 # The debug container's own command. It waits for the probe to come, and then for it to go.
@@ -36,7 +38,7 @@ def plan(pod: Pod, script: str) -> Route:
         targets=[_target(item, pod, scope, debug, script) for item in listing["items"]],
         client_bytes=32 << 20,
         connect_seconds=_DEBUG_SECONDS if debug else 60,
-        passing=r"container not found|is not valid for pod" if debug else r"TooManyRequests|TLS handshake timeout",
+        passing=f"{_BUSY}|{_NOT_YET_RUNNING}" if debug else _BUSY,
         tries=1000 if debug else 4,
         to_trace=(
             "Use an image that runs as root, in a namespace whose policy allows SYS_PTRACE."
