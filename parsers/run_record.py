@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from postmortem.model.clock import Stamp
 from postmortem.model.common import Identity, Source, Who
-from postmortem.model.events import SIGNALS, Event
+from postmortem.model.events import SIGNALS, Event, Kind
 from postmortem.model.findings import Finding
 from postmortem.model.recorded import MemoryCurve, Run
 from postmortem.parsers.document import DocumentFormat
@@ -33,9 +33,12 @@ def _run(data: bytes, source: Source) -> Iterator[Finding]:
     )
     who = Who(host=run.host)
     if run.signal and run.signalled:
-        kind = "interrupt" if run.signal == "SIGINT" else "terminated"
+        kind: Kind = "interrupt" if run.signal == "SIGINT" else "terminated"
         text = f"The job was sent {run.signal} from outside"
-        yield Event(kind, who, source, text, (), _at(run.signalled), True, "launcher", signal=run.signal)  # type: ignore[arg-type]
+        yield Event(kind, who, source, text, (), _at(run.signalled), True, "launcher", signal=run.signal)
+    if run.oom_kills:
+        text = f"While the job ran, the count of processes that its cgroup lost for memory rose by {run.oom_kills}"
+        yield Event("host-oom", who, source, text, witness="host", topic="oom-counter", facts={"during": "yes"})
 
 
 def _history(data: bytes, source: Source) -> Iterator[Finding]:

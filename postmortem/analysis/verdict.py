@@ -7,6 +7,7 @@ from postmortem.analysis.rules.absent import absent_rank
 from postmortem.analysis.rules.mismatch import different_operations, different_places, wait_cycle
 from postmortem.analysis.rules.moving import moving_job
 from postmortem.analysis.rules.own_stall import frozen_rank, stalled_alone, stuck_worker, wait_that_keeps_the_gil
+from postmortem.analysis.rules.recorded import refine
 from postmortem.analysis.rules.unexplained import (
     silent_rank,
     stuck_fabric,
@@ -18,6 +19,7 @@ from postmortem.analysis.rules.unexplained import (
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.tables.advice import ADVICE
 from postmortem.analysis.tables.libraries import TRAINERS
+from postmortem.analysis.tables.recorded_advice import RECORDED_ADVICE
 from postmortem.analysis.wording import place, plural
 from postmortem.model.diagnosis import Verdict
 
@@ -40,7 +42,7 @@ RULES: tuple[Callable[[Scene], Ruling | None], ...] = (
 
 
 def rule_on(scene: Scene) -> Ruling:
-    return next(filter(None, (rule(scene) for rule in RULES)), None) or undetermined(scene)
+    return refine(scene, next(filter(None, (rule(scene) for rule in RULES)), None) or undetermined(scene))
 
 
 def verdict_of(scene: Scene, ruling: Ruling) -> Verdict:
@@ -88,5 +90,5 @@ def _next_steps(scene: Scene, ruling: Ruling) -> tuple[str, ...]:
     steps: list[str] = []
     for topic in topics:
         keys = (f"{topic}/{trainer}", f"{topic}/{scene.runtime}", topic)
-        steps += next(ADVICE[key] for key in keys if key in ADVICE)
+        steps += RECORDED_ADVICE.get(topic) or next(ADVICE[key] for key in keys if key in ADVICE)
     return tuple(dict.fromkeys(step.format(**words) for step in steps))
