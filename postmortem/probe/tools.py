@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import importlib.util
 import os
 import shutil
@@ -14,6 +15,8 @@ from typing import NamedTuple, Sequence
 _HELPER_SOURCE = "POSTMORTEM_HELPER"
 # Not LD_PRELOAD, PYTHONPATH and the like: under `run` or `srun` they are the job's, and break gdb.
 _PASSED_ON = ("PATH", "HOME", "TMPDIR")
+_MEMFD_CREATE = {"x86_64": 319, "aarch64": 279, "ppc64le": 360, "s390x": 350}
+_MFD_CLOEXEC = 1
 
 
 class Output(NamedTuple):
@@ -113,3 +116,19 @@ def complaint(output: Output) -> str:
         return f"it was ended by signal {-output.status}"
     lines = [line.strip() for line in output.stderr.splitlines() if line.strip()]
     return lines[0][:300] if lines else f"it exited with status {output.status}"
+
+
+def memory_file(name: str) -> int:
+    """The descriptor of a file that is on no disk. Raises `OSError`."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create(name)
+    # A Python built for old systems, as conda's is, lacks the function though the kernel has the call.
+    try:
+        import ctypes
+    except ImportError as error:
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS)) from error
+    number = _MEMFD_CREATE.get(os.uname().machine, -1)
+    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(number, name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from postmortem.probe.procfs import read_table
 from tests.probe.helpers import ATTACH, Dump, await_tracer, collect, family, is_undisturbed, outer_pid, start_stuck
 from tests.support import POSTMORTEM
 from tests.support.polling import wait_for
@@ -69,11 +70,12 @@ def test_killing_the_copier_as_it_holds_a_thread_leaves_nothing_stopped(sandbox)
     [
         ((0, 2), signal.SIGKILL),
         ((2,), signal.SIGTERM),
+        ((1,), signal.SIGTERM),
         ((0,), signal.SIGINT),
         ((0,), signal.SIGHUP),
         ((1, 2), signal.SIGKILL),
     ],
-    ids=["collector and gdb", "gdb", "ctrl-c", "lost terminal", "guardian and gdb"],
+    ids=["collector and gdb", "gdb", "guardian", "ctrl-c", "lost terminal", "guardian and gdb"],
 )
 def test_the_guardian_resumes_what_an_attaching_gdb_stopped(sandbox, victims, number):
     job = start_stuck(sandbox, "threads")
@@ -84,8 +86,18 @@ def test_the_guardian_resumes_what_an_attaching_gdb_stopped(sandbox, victims, nu
     await_tracer(sandbox, job.pid)
     for index in victims:
         os.kill(processes[index], number)
-    wait_for(lambda: sandbox.pids() == before, "our processes to end")
+    wait_for(lambda: sandbox.pids() == before, "our processes to end", timeout=45)
     assert is_undisturbed(sandbox, job.pid)
+
+
+def test_an_attaching_gdb_cannot_be_interrupted(sandbox):
+    """It would pass the interrupt on to the job, though only in a window too short for a test to hit each time."""
+    job = start_stuck(sandbox, "threads")
+    parent = outer_pid(sandbox.start([sys.executable, "-c", ATTACH, job.pid]))
+    gdb = wait_for(lambda: family(parent)[2:], "gdb to start", interval=0.001)[0]
+    await_tracer(sandbox, job.pid)
+    blocked = int(read_table(f"/proc/{gdb}/status")["SigBlk"], 16)
+    assert all(blocked >> (number - 1) & 1 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
 
 
 def test_an_attach_leaves_a_stopped_process_stopped(sandbox):

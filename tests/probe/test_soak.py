@@ -58,6 +58,10 @@ def await_moment(sandbox, started, ranks, moment, chance):
     return {}
 
 
+def listing(sandbox):
+    return sandbox.run(["ps", "-eo", "pid,ppid,stat,wchan,args"]).stdout
+
+
 @pytest.mark.slow
 def test_a_healthy_job_is_none_the_worse(sandbox):
     chance, struck = random.Random(8), collections.Counter()
@@ -76,11 +80,14 @@ def test_a_healthy_job_is_none_the_worse(sandbox):
                     os.kill(pid, number)
                     struck[kind, moment == "attach"] += 1
         started.wait()
-        wait_for(lambda: sandbox.pids() == before, lambda: f"only the job to be left:\n{job.output()}")
+        wait_for(
+            lambda: sandbox.pids() == before, lambda: f"{before} alone:\n{listing(sandbox)}{job.output()}", timeout=45
+        )
         assert all(is_undisturbed(sandbox, pid) for pid in ranks), (attaching, moment, victims, number)
         shutil.rmtree(sandbox.folder / "dumps", ignore_errors=True)
 
     (sandbox.folder / "enough").touch()
+    job.popen.send_signal(signal.SIGCONT)  # nsenter, which stops for good when it sees its child stop
     assert job.wait() == 0
     (sandbox.folder / "enough").unlink()
     (result,) = set(re.findall(r"result (\d+) (\w+)", job.output()))

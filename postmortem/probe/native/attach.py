@@ -31,5 +31,5 @@ def backtrace(gdb_path: str, pid: int, seconds: float) -> tuple[str, tools.Outpu
         if lifeline:
             lifeline.close()
     if (output.status or 0) < 0 and not was_stopped:
-        guardian.resume(pid)
+        guardian.resume(pid, in_doubt=True)
     return gdb.demangle(gdb_path, gdb.stacks_only(output.stdout)), output

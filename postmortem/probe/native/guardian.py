@@ -15,7 +15,10 @@ import subprocess
 import sys
 import time
 
-_SECONDS_TO_SETTLE = 0.5
+_SECONDS_TO_SETTLE = 0.3
+_POLITE_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
+_RAN_TO_ITS_END = 77
+"""The status that we have gdb quit with. Its own tell little: it exits with 0 after some failures too."""
 
 
 def _statuses(pid: int) -> list[dict[str, str]]:
@@ -36,44 +39,46 @@ def is_stopped(pid: int) -> bool:
     )
 
 
-def resume(pid: int, seconds: float = _SECONDS_TO_SETTLE) -> None:
-    """Sends SIGCONT only to a process that is stopped, now or within the time."""
-    deadline = time.monotonic() + seconds
-    while True:
-        if is_stopped(pid):
+def resume(pid: int, in_doubt: bool) -> None:
+    """A SIGSTOP that a thread has taken and not yet obeyed shows nowhere, so in doubt we do not wait for one."""
+    deadline = time.monotonic() + _SECONDS_TO_SETTLE
+    while time.monotonic() < deadline:
+        if in_doubt or is_stopped(pid):
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGCONT)
-        if time.monotonic() >= deadline:
-            return
-        time.sleep(0.01)
+        in_doubt = False
+        time.sleep(0.02)
 
 
-def _wait(gdb: subprocess.Popen[bytes], deadline: float, signals: list[int]) -> None:
-    while gdb.poll() is None and not signals and time.monotonic() < deadline:
+def _wait(gdb: subprocess.Popen[bytes], deadline: float) -> None:
+    while gdb.poll() is None and not signal.sigpending() & _POLITE_SIGNALS and time.monotonic() < deadline:
         if select.select([sys.stdin], [], [], 0.01)[0]:
             return
 
 
 def main() -> int:
     pid, deadline = int(sys.argv[1]), time.monotonic() + float(sys.argv[2])
-    signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
-        signal.signal(number, lambda received, _: signals.append(received))
+    # A gdb that gets one of these as it attaches can send its target SIGINT, which ends a Python job. It inherits our
+    # mask, so it never sees them. We see them pending, and end it with SIGKILL.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _POLITE_SIGNALS)
     was_stopped = is_stopped(pid)
-    gdb = subprocess.Popen(sys.argv[3:], stdin=subprocess.DEVNULL, start_new_session=True)
+    gdb = subprocess.Popen(
+        [*sys.argv[3:], "-ex", f"quit {_RAN_TO_ITS_END}"], stdin=subprocess.DEVNULL, start_new_session=True
+    )
     try:
         # gdb stays first in line for the OOM killer. We must outlive it.
         with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
             score.write("0")
-        _wait(gdb, deadline, signals)
+        _wait(gdb, deadline)
     finally:
-        if gdb.poll() is None:
+        # Also after gdb has died: it forks children to try the kernel out, which stop themselves.
+        with contextlib.suppress(OSError):
             os.killpg(gdb.pid, signal.SIGKILL)
         with contextlib.suppress(subprocess.TimeoutExpired):
             gdb.wait(10)
         if not was_stopped:
-            resume(pid, 0 if gdb.returncode == 0 else _SECONDS_TO_SETTLE)
-    return 0 if gdb.returncode == 0 else 1
+            resume(pid, in_doubt=gdb.returncode != _RAN_TO_ITS_END)
+    return 0 if gdb.returncode == _RAN_TO_ITS_END else 1
 
 
 if __name__ == "__main__":

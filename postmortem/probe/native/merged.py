@@ -17,7 +17,7 @@ from array import array
 from dataclasses import dataclass, field
 from typing import BinaryIO, Iterable, NamedTuple
 
-from postmortem.probe import elf, procfs
+from postmortem.probe import elf, procfs, tools
 from postmortem.probe.native import freeze
 from postmortem.probe.native.snapshot import ThreadCopy
 
@@ -93,7 +93,10 @@ def _loaded_as(files: list[elf.MappedFile]) -> dict[int, str]:
 
 def private_file(chunks: Iterable[bytes]) -> BinaryIO:
     """A file with no name, which goes when we do."""
-    file = open(os.memfd_create("postmortem"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        file: BinaryIO = os.fdopen(tools.memory_file("postmortem"), "w+b")
+    except OSError:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
     file.writelines(chunks)
     file.flush()
     return file
