@@ -12,6 +12,7 @@ import re
 import shutil
 import tempfile
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from tests.support.sandbox import Sandbox
 from tests.support.scenario import Scenario, is_exact, mistakes
 
 RUNS = 120
+SIDE_BY_SIDE = 2
 FOLDER = ROOT / "build" / "accuracy"
 RECORD = "run.json"
 
@@ -79,15 +81,14 @@ def describe(scenario: dict) -> str:
     return "{runtime} {script} {launcher} {style}, {size} ranks: {fault} on {culprits} at {step}".format_map(scenario)
 
 
-def run_missing(folders: list[Path], seed: int) -> None:
-    for number, folder in enumerate(folders):
-        if not (folder / RECORD).exists():
-            scenario = draw(seed, number)
-            print(f"{folder.name}: {describe(asdict(scenario))}", flush=True)
-            try:
-                run(scenario, folder)
-            except (RuntimeError, TimeoutError) as error:
-                print(f"{folder.name}: no dump was made: {str(error)[-500:]}", flush=True)
+def run_if_missing(scenario: Scenario, folder: Path) -> None:
+    if (folder / RECORD).exists():
+        return
+    print(f"{folder.name}: {describe(asdict(scenario))}", flush=True)
+    try:
+        run(scenario, folder)
+    except (RuntimeError, TimeoutError) as error:
+        print(f"{folder.name}: no dump was made: {str(error)[-500:]}", flush=True)
 
 
 def score(folder: Path) -> Result:
@@ -134,9 +135,10 @@ def summarise(results: list[Result]) -> None:
 
 def main(runs: int = RUNS, seed: int = 0, folder: Path = FOLDER, score_only: bool = False) -> None:
     folders = [folder / f"{seed}-{number:03}" for number in range(runs)]
-    if not score_only:
-        run_missing(folders, seed)
-    results = [score(folder) for folder in folders if (folder / RECORD).exists()]
+    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+        if not score_only:
+            list(pool.map(run_if_missing, (draw(seed, number) for number in range(runs)), folders))
+        results = list(pool.map(score, (folder for folder in folders if (folder / RECORD).exists())))
     print(f"{len(results)} of {runs} runs have a dump, in {folder}")
     summarise(results)
 
