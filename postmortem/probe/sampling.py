@@ -15,11 +15,12 @@ from postmortem.probe.parallel import Abandoned, side_by_side, within
 from postmortem.probe.procfs import Process
 from postmortem.probe.pyspy import encode
 from postmortem.probe.source import Excerpts
+from postmortem.probe.state import read_bare_state
 from postmortem.schema import capture as files
 from postmortem.schema import layout
 from postmortem.schema.capture import ProcessRecord
 
-_SECONDS_FOR_A_LOOK = 20.0
+_SECONDS_FOR_A_LOOK = 15.0
 _BYTES_FOR_A_LOOK = 64 << 20
 _SHARE_OF_TIME_FOR_SAMPLES = 0.75
 _EARLY_NATIVE_SAMPLES = 5
@@ -99,7 +100,7 @@ class Sampler:
             if isinstance(answer, CannotWrite):
                 raise answer
             if isinstance(answer, Exception):
-                self._note_failure(process, answer)
+                self._note_failure(process, answer, sample)
             else:
                 self._write_look(answer, sample)
                 looks += [answer] if answer.status != "gone" else []
@@ -143,7 +144,7 @@ class Sampler:
             "The last stacks", why, "Pass the job's logs to `postmortem report` too.", look.process.pid
         )
 
-    def _note_failure(self, process: Process, error: Exception) -> None:
+    def _note_failure(self, process: Process, error: Exception, sample: int) -> None:
         if not isinstance(error, Abandoned):
             why, remedy = f"reading it failed: {error!r}", "Collect again; if it fails again, report this as a bug."
         elif time.monotonic() >= self._deadline:
@@ -152,19 +153,15 @@ class Sampler:
             why = "reading it blocked in the kernel, as it does when a process is stuck on a disk or in a driver"
             remedy = "Look at `dmesg` and /proc/PID/stack."
         self._folder.add_gap("The stacks", why, remedy, process.pid)
+        state = within(1, lambda: read_bare_state(process))
+        if isinstance(state, files.StateRecord):
+            self._folder.write_record(f"{layout.sample_folder(process.pid, sample)}/{files.STATE}", state)
 
     def _note_python_gaps(self) -> None:
         for look in self._latest.values():
-            if look.is_python and self.looker.py_spy is None:
-                why, remedy = "py-spy is not installed", doctor.install_py_spy()
-            elif look.py_spy_failure:
-                why, remedy = (
-                    f"py-spy failed: {look.py_spy_failure}",
-                    f"It may need a newer one. {doctor.install_py_spy()}",
-                )
-            else:
-                continue
-            self._folder.add_gap("The Python stacks", why, remedy, look.process.pid)
+            if look.is_python and look.threads is None and look.status == "seen":
+                why = f"py-spy failed: {look.py_spy_failure}" if self.looker.py_spy else "py-spy is not installed"
+                self._folder.add_gap("The Python stacks", why, doctor.install_py_spy(), look.process.pid)
 
     def _write_source(self) -> None:
         record = within(5, lambda: self._excerpts.read(self.looker.secrets, self.looker.local_strings))

@@ -36,16 +36,27 @@ def read_state(process: procfs.Process) -> StateRecord | None:
     )
 
 
-def _read_task(pid: int, tid: int, nested: bool) -> TaskRecord | None:
-    folder = f"/proc/{pid}/task/{tid}"
-    stat = procfs.read_stat(folder)
+def read_bare_state(process: procfs.Process) -> StateRecord | None:
+    """Only what the kernel tells without the lock on the process's memory, which a stuck thread may hold."""
+    stat = process.stat()
+    tasks = (_read_bare_task(process.pid, tid) for tid in procfs.list_numbers(f"/proc/{process.pid}/task"))
+    return stat and StateRecord(process.pid, round(time.time(), 3), stat.state, tasks=list(filter(None, tasks)))
+
+
+def _read_bare_task(pid: int, tid: int) -> TaskRecord | None:
+    stat, channel = procfs.read_stat(f"/proc/{pid}/task/{tid}"), procfs.read_text(f"/proc/{pid}/task/{tid}/wchan")
     if stat is None:
         return None
-    task = TaskRecord(tid, stat.state, scrub(stat.name), stat.cpu_seconds)
+    return TaskRecord(tid, stat.state, scrub(stat.name), stat.cpu_seconds, wait_channel=channel.lstrip("0") or None)
+
+
+def _read_task(pid: int, tid: int, nested: bool) -> TaskRecord | None:
+    folder = f"/proc/{pid}/task/{tid}"
+    task = _read_bare_task(pid, tid)
+    if task is None:
+        return None
     if nested:
         task.inner_tid = procfs.inner_id(procfs.read_table(f"{folder}/status"))
-    channel = procfs.read_text(f"{folder}/wchan")
-    task.wait_channel = None if channel in ("", "0") else channel
     call = syscalls.current_call(folder, task.wait_channel)
     if call:
         task.syscall, task.sleeping, task.timeout = call.name, syscalls.is_sleep(call), syscalls.timeout(pid, call)

@@ -13,6 +13,14 @@ from tests.probe.helpers import ATTACH, Dump, await_tracer, collect, family, is_
 from tests.support import POSTMORTEM
 from tests.support.polling import wait_for
 
+BLOCK_ON = """
+import threading
+from postmortem.cli.main import main
+from postmortem.probe import facts, sampling
+describe, sampling._SECONDS_FOR_A_LOOK = facts.describe_process, 3
+facts.describe_process = lambda process: threading.Event().wait() if process.pid == {} else describe(process)
+main()
+"""
 COPY_OFTEN = """
 import math, sys
 from postmortem.probe.native import snapshot
@@ -38,6 +46,16 @@ def test_troubled_processes_are_gaps_and_cost_the_others_nothing(sandbox):
     assert re.search(rf"pid {leaving.pid} on w0: it (had )?exited", dump.gaps)
     assert is_undisturbed(sandbox, well.pid)
     wait_for(lambda: [sandbox.status(job.pid)["State"][0] for job in (stopped, traced, blocked)] == list("TtD"))
+
+
+def test_a_process_whose_reading_blocks_still_shows_its_state(sandbox):
+    well, blocked = start_stuck(sandbox, "sleep"), start_stuck(sandbox, "uninterruptible", state="D")
+    arguments = ["collect", "--pid", well.pid, blocked.pid, "--samples", "1"]
+    sandbox.run([sys.executable, "-c", BLOCK_ON.format(blocked.pid), *arguments], check=True)
+    dump = Dump(sandbox.folder / "dumps")
+    assert f"pid {blocked.pid} on w0: reading it blocked in the kernel" in dump.gaps
+    assert dump.main_task(blocked.pid)["state"] == "D"
+    assert dump.last(well.pid, "gdb.txt").exists()
 
 
 def test_no_signal_of_the_job_is_lost(sandbox):

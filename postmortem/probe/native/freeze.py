@@ -54,7 +54,7 @@ class _Copier:
 
     def copy_all(self) -> None:
         # A thread that will not stop cannot be detached, but by the exit of the thread that traces it.
-        while self.waiting and not self.error:
+        while self.waiting:
             tracer = threading.Thread(target=self._copy_until_one_resists)
             tracer.start()
             tracer.join()
@@ -65,13 +65,20 @@ class _Copier:
             tid = self.waiting.pop()
             if self._state(tid) == "D" and not self._leaves_state_d(tid):
                 self._copy_unpaused(tid)
-            elif self._ptrace(_SEIZE, tid, None, None):
-                failure = ctypes.get_errno()
-                if failure != errno.ESRCH and self._state(tid) not in ("", "Z", "X"):
-                    self.error = failure
-                    return
-            elif not self._copy_paused(tid):
+            elif self._seize(tid) and not self._copy_paused(tid):
                 return
+
+    def _seize(self, tid: int) -> bool:
+        """Another collector may hold the thread for a moment."""
+        for _ in range(20):
+            if not self._ptrace(_SEIZE, tid, None, None):
+                return True
+            failure = ctypes.get_errno()
+            if failure == errno.ESRCH or self._state(tid) in ("", "Z", "X"):
+                return False
+            time.sleep(0.005)
+        self.error, self.waiting = failure, []
+        return False
 
     def _leaves_state_d(self, tid: int) -> bool:
         """A busy thread passes through it at each page fault."""
