@@ -1,5 +1,6 @@
 """Follows a rank's wait beyond the rank: to a loader's worker, a file, a lock and its holder."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -42,14 +43,14 @@ def whereabouts(look: Look) -> str:
     return at(location_of(look.frames or look.native_frames))
 
 
-def loader_worker(process: Process, look: Look, code: Code) -> Blocker | None:
+def loader_worker(process: Process, look: Look, own: list[Look], code: Code) -> Blocker | None:
     """The worker that owes this rank its batch, if one is held up in the user's code or on a file."""
     workers = [
         (f"loader worker {child.who.pid}", look_at_main(child, child.samples[-1]))
         for child in process.children
         if child.role == "loader" and child.samples
     ]
-    threads = [(f"loader {thread_name(thread)}", thread) for thread in _loader_threads(look)]
+    threads = [(f"loader {thread_name(thread)}", thread) for thread in _loader_threads(look, own)]
     feeds_on_workers = any(last_name(frame) == "_try_get_data" for _, thread in threads for frame in thread.frames)
     for name, worker in workers + threads if feeds_on_workers or not threads else threads:
         if blocker := held_worker(name, worker, code):
@@ -65,7 +66,7 @@ def held_worker(name: str, worker: Look, code: Code) -> Blocker | None:
     return Blocker("worker", name, story, claim_on(story, worker), next(iter(user_frames(worker.frames)), None), doing)
 
 
-def _loader_threads(look: Look) -> list[Look]:
+def _loader_threads(look: Look, own: list[Look]) -> list[Look]:
     """The threads of the `ParallelLoader` that this thread reads from; or else the user's own producer threads."""
     mine = _loader_address(look, "next_item")
     threads = [
@@ -77,8 +78,7 @@ def _loader_threads(look: Look) -> list[Look]:
         return threads if len(threads) == 1 else []
     if any(last_name(frame) == "_next_data" for frame in look.frames):
         return []
-    producers = other_user_threads(look)
-    return producers if len(producers) == 1 else []
+    return own if len(own) == 1 else []
 
 
 def _loader_address(look: Look, function: str) -> str | None:
@@ -125,10 +125,9 @@ def polled_lock(waiter: Process, processes: list[Process]) -> Blocker | None:
     return Blocker("lock", f"lock on {held[0][1]}", "", holder_pid=held[0][0]) if len(held) == 1 else None
 
 
-def thread_lock(look: Look, code: Code) -> Blocker | None:
+def thread_lock(own: list[Look], code: Code) -> Blocker:
     """The rank's other threads that wait for a lock too, or may hold the one that it waits for."""
-    others = [(other, activity_of(other, code, lazy_device=False)) for other in other_user_threads(look)]
-    others = [(other, doing) for other, doing in others if not is_replica(other)]
+    others = [(other, activity_of(other, code, lazy_device=False)) for other in own]
     locked = [other for other, doing in others if doing.state == "waiting-for-lock"]
     if locked:
         told = " and ".join(f"its {thread_name(other)} waits for a lock {whereabouts(other)}" for other in locked[:3])
@@ -138,29 +137,35 @@ def thread_lock(look: Look, code: Code) -> Blocker | None:
         return Blocker("lock", "a thread lock", f"Meanwhile {told}.", claims)
     if len(others) == 1:
         other, doing = others[0]
-        story = f"Its only other thread, {thread_name(other)}, is {doing.phrase} {whereabouts(other)}."
+        story = f"Its {thread_name(other)}, which may hold the lock, is {doing.phrase} {whereabouts(other)}."
         return Blocker("lock", "a thread lock", story, claim_on(story, other))
-    return Blocker("lock", "a thread lock", "" if others else "It has no other thread that could release it.")
+    return Blocker("lock", "a thread lock", "" if others else "No other thread of its is seen to hold the lock.")
 
 
-def deadlocked_threads(look: Look, code: Code) -> Blocker | None:
+def deadlocked_threads(others: list[Look], code: Code) -> Blocker | None:
     """For a rank that waits for its own threads: the lock that all of them wait for."""
-    others = [other for other in other_user_threads(look) if not is_replica(other)]
     if not others or any(activity_of(other, code, lazy_device=False).state != "waiting-for-lock" for other in others):
         return None
-    found = thread_lock(look, code)
-    return found and Blocker(found.kind, found.label, found.story, found.claims, location_of(others[0].frames))
+    return replace(thread_lock(others, code), location=location_of(others[0].frames))
 
 
-def awaited_thread(look: Look, code: Code) -> tuple[Blocker, Activity] | None:
+def awaited_thread(others: list[Look], code: Code) -> tuple[Blocker, Activity] | None:
     """For a rank that joins a thread of its own: that thread, if it has just one, and what it is doing."""
-    others = [other for other in other_user_threads(look) if not is_replica(other)]
     if len(others) != 1:
         return None
     doing = activity_of(others[0], code, lazy_device=False)
     story = f"Its {thread_name(others[0])} is {doing.phrase}, {whereabouts(others[0])}."
     location = location_of(others[0].frames)
     return Blocker("worker", thread_name(others[0]), story, claim_on(story, others[0]), location, doing.phrase), doing
+
+
+def side_threads(look: Look, code: Code) -> list[tuple[Hashable, Look]]:
+    """The user's other threads beside a rank's own, each with a key that is equal for threads that do the same."""
+    return [
+        ((tuple(frame.function for frame in user_frames(other.frames)), activity_of(other, code, False).state), other)
+        for other in other_user_threads(look)
+        if not is_replica(other)
+    ]
 
 
 def is_replica(look: Look) -> bool:

@@ -13,15 +13,19 @@ from postmortem.analysis.blockers import (
     file_wait,
     loader_worker,
     polled_lock,
+    side_threads,
     thread_lock,
 )
 from postmortem.analysis.graph import Meeting, Waits
+from postmortem.analysis.looks import Look
 from postmortem.analysis.source import Code
 from postmortem.analysis.subjects import Subject, subjects_of, uses
 from postmortem.analysis.wording import names
 from postmortem.model.diagnosis import Cause, Claim, Confidence, Outcome
 from postmortem.model.job import Job
 from postmortem.model.stacks import Frame
+
+_WITNESSES = 16
 
 Runtime = Literal["torch", "torch_xla", "jax"]
 _NOUNS: dict[Runtime, Literal["rank", "core", "process"]] = {"torch": "rank", "torch_xla": "core", "jax": "process"}
@@ -49,8 +53,13 @@ class Scene:
         self.runtime: Runtime = "torch_xla" if uses(job, "torch_xla") else "jax" if uses(job, "jax") else "torch"
         self.noun = _NOUNS[self.runtime]
         self.subjects = subjects_of(job, lazy_device=self.runtime != "torch")
+        # A thread that does the same on ranks that have arrived, such as a heartbeat, explains nothing.
+        arrived = [subject for subject in self.subjects if subject.waits_for_peers][:_WITNESSES]
+        harmless = {key for subject in arrived for key, _ in side_threads(subject.look, job.code)}
         for subject in self.subjects:
-            _follow_own_wait(subject, job)
+            if subject.activity.plain and subject.blocker is None:
+                own = [thread for key, thread in side_threads(subject.look, job.code) if key not in harmless]
+                _follow_own_wait(subject, own, job)
         self.seen = [subject for subject in self.subjects if subject.seen]
         self.unseen = [subject for subject in self.subjects if not subject.seen]
         self.waits = Waits(self.subjects)
@@ -93,23 +102,21 @@ class Scene:
         return "high" if count == 0 else "medium" if count == 1 else "low"
 
 
-def _follow_own_wait(subject: Subject, job: Job) -> None:
+def _follow_own_wait(subject: Subject, own: list[Look], job: Job) -> None:
     code = job.code
-    if subject.blocker is not None:
-        return
     state, look = subject.activity.state, subject.look
     blocker: Blocker | None = None
     if state == "waiting-for-data":
-        blocker = loader_worker(subject.rank.process, look, code) or file_wait(look)
+        blocker = loader_worker(subject.rank.process, look, own, code) or file_wait(look)
     elif state == "waiting-for-io":
         blocker = file_wait(look)
         if "lock" in subject.activity.detail and not (blocker and blocker.holder_pid):
             blocker = polled_lock(subject.rank.process, job.processes) or blocker
     elif state == "waiting-for-lock":
-        blocker = thread_lock(look, code)
-    elif state == "waiting" and subject.activity.plain and (blocker := deadlocked_threads(look, code)):
+        blocker = thread_lock(own, code)
+    elif state == "waiting" and (blocker := deadlocked_threads(own, code)):
         subject.activity = subject.activity._replace(state="waiting-for-lock")
-    elif "thread" in subject.activity.detail and subject.activity.plain and (found := awaited_thread(look, code)):
+    elif "thread" in subject.activity.detail and (found := awaited_thread(own, code)):
         blocker, doing = found
         if state == "waiting" and doing.state in ("waiting-for-io", "waiting-for-data"):
             subject.activity = subject.activity._replace(state=doing.state)

@@ -207,7 +207,7 @@ def _overriding_fact(subject: Subject) -> Activity | None:
     if subject.raised and _CONSEQUENCE.search(subject.raised[0]):
         return Activity("in-collective", "a collective that then failed", plain=False)
     if subject.raised and not subject.raised[0].startswith("SystemExit"):
-        return Activity("failed", f"dead of {subject.raised[0]}")
+        return Activity("failed", f"ended by {subject.raised[0]}")
     if subject.rank.result:
         return Activity("finished", "finished: its function has returned")
     if _has_left_pool(subject):
@@ -233,7 +233,11 @@ def _named(subject: Subject) -> Activity:
     if not activity.plain and activity.state not in ("starting", "exiting"):
         if pending:
             first = min(pending, key=lambda entry: entry.order)
-            return Activity("in-collective", first.op if first.p2p else f"{first.op} #{first.seq}", plain=False)
+            group = next(name for name, view in subject.groups.items() if first in view.recent)
+            of_group = f" of group {group[:12]}" if group.partition("/")[0] != "0" else ""
+            return Activity(
+                "in-collective", first.op if first.p2p else f"{first.op} #{first.seq}{of_group}", plain=False
+            )
         if activity.state != "in-collective" and any(group.waiting for group in subject.groups.values()):
             return Activity("in-collective", SOME_COLLECTIVE, plain=False)
     if activity is UNKNOWN and subject.groups:

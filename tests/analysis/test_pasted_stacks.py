@@ -57,7 +57,7 @@ def test_a_tie_shows_both_sides_and_blames_none(tmp_path):
     barrier = [f"barrier ({C10D}:4600)", "save (fit.py:20)", *LOOP]
     verdict = diagnosis_of(tmp_path, ranks(ALL_REDUCE, barrier, ALL_REDUCE, barrier)).verdict
     assert (verdict.cause, verdict.culprits) == ("mismatched-collective", ())
-    assert "ranks 0, 2" in verdict.summary and "ranks 1, 3" in verdict.summary
+    assert "ranks 0, 2" in verdict.summary and "Ranks 1, 3" in verdict.summary
 
 
 def test_pipeline_stages_differ_by_right(tmp_path):
@@ -177,3 +177,25 @@ def test_a_native_mutex_that_nobody_frees_is_a_deadlock(tmp_path):
 
 def test_a_python_lock_seen_only_by_gdb_may_be_a_join(tmp_path):
     assert ruling(tmp_path, gdb(100, JOINING))[1:] == ("undetermined", [])
+
+
+def test_a_thread_that_every_rank_has_is_not_what_holds_the_culprit(tmp_path):
+    heartbeat = [("beat", "idle", ["beat (util.py:3)"])]
+    starved = ["wait (threading.py:327)", "get (queue.py:171)", "fetch (fit.py:8)", *LOOP]
+    text = "".join(py_spy(n, stack, threads=heartbeat) for n, stack in enumerate((ALL_REDUCE, starved, ALL_REDUCE), 1))
+    assert diagnosis_of(tmp_path, text).verdict.location.function == "fetch"
+
+
+def test_a_core_that_waits_with_the_gil_held_is_still_a_victim(tmp_path):
+    waiting = ["futex_wait", "xla::PjRtComputationClient::TransferFromDevice", *PYTHON]
+    helper = ["pthread_cond_timedwait", "take_gil", *PYTHON]
+    texts = {f"rank{rank}": gdb(100 * (rank + 1), waiting, helper) for rank in (0, 2)}
+    assert ruling(tmp_path, rank1=gdb(200, ["read", *PYTHON]), **texts) == ("hang", "io-stall", [1])
+
+
+def test_the_graph_leads_from_the_waiting_ranks_to_one_that_went_astray(tmp_path):
+    barrier = [f"barrier ({C10D}:4600)", "save (fit.py:20)", *LOOP]
+    diagnosis = diagnosis_of(tmp_path, ranks(ALL_REDUCE, barrier, ALL_REDUCE))
+    labels = {node.id: node.label for node in diagnosis.nodes}
+    arrows = {(labels[edge.waiter], labels[edge.awaited]) for edge in diagnosis.edges}
+    assert arrows == {("Ranks 0, 2", "all_reduce"), ("all_reduce", "Rank 1"), ("Rank 1", "barrier")}

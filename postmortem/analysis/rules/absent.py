@@ -188,7 +188,9 @@ def _summary(scene: Scene, cause: Cause, culprits: list[Subject], meeting: Meeti
 
     if cause == "exception" and first.raised:
         hidden = " torch_xla's pool hides the exception until they return." if first.rank.result else ""
-        return f"{who} raised {first.raised[0].rstrip('.')}, {at(first.location)}; {wait} in {goal}.{hidden}"
+        kind, _, message = first.raised[0].partition(": ")
+        said = f": {message.rstrip('.')}" if message else ""
+        return f"{who} raised {kind}; {wait} in {goal}. It was raised {at(first.location)}{said}.{hidden}"
     if cause == "early-exit":
         return f"{who} left the loop early; {wait} in {goal}. {story}"
     if cause == "startup":

@@ -7,7 +7,7 @@ from postmortem.analysis.frames import last_name
 from postmortem.analysis.position import loop_left, rank_condition
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.subjects import Subject
-from postmortem.analysis.wording import at, place, sentence, verb
+from postmortem.analysis.wording import counted, place, sentence, verb
 from postmortem.model.diagnosis import Claim
 
 _MASTER_CALLS = frozenset(("save", "mesh_reduce", "rendezvous"))
@@ -47,14 +47,23 @@ def departure(scene: Scene, sides: Sides, tell: Callable[[Subject], str], lead: 
     found = (
         claims.whereabouts(scene, [*rest, *most]) + (found if most[0].groups else []) + claims.stillness(scene, most)
     )
-    summary = f"{lead}: {'; '.join(told)}."
+    details = sentence("; ".join(told)) + "."
     if not decided:
         everyone = [subject for side in sides for subject in side]
-        summary += " Neither side is the majority, so none is blamed."
-        return Ruling("hang", "mismatched-collective", scene.confidence(True), summary, [], everyone, found)
+        summary = f"{lead}. {details} Neither side is the majority, so none is blamed."
+        location = sides[1][0].location
+        return Ruling(
+            "hang", "mismatched-collective", scene.confidence(True), summary, [], everyone, found, [], location
+        )
 
+    peers = counted(len(most), f"other {scene.noun}")
+    who = sentence(scene.names(rest))
+    summary = f"{who} {verb(len(rest), 'is', 'are')} out of step with {peers}. {lead}: {'; '.join(told)}."
     ruling = Ruling("hang", "mismatched-collective", scene.confidence(), summary, rest, [], found)
     _explain(scene, ruling, most[0])
+    if ruling.topics and (call := _master_call(rest[0])):
+        wait = verb(len(most), "waits", "wait")
+        ruling.summary = f"{who} alone {verb(len(rest), 'calls', 'call')} {call}; {peers} {wait} elsewhere. {details}"
     return ruling
 
 
@@ -86,25 +95,26 @@ def _explain(scene: Scene, ruling: Ruling, peer: Subject) -> None:
         loop = place(frame._replace(line=header.line))
         ruling.cause = "early-exit"
         ruling.summary = (
-            f"{sentence(scene.names(ruling.culprits))} left the loop at {loop} early, and "
-            f"{verb(len(ruling.culprits), 'is', 'are')} {claims.doing(first)}; the others wait for one more step, "
-            f"{at(peer.location)}."
+            f"{sentence(scene.names(ruling.culprits))} left the loop early; the others wait for one more step. "
+            f"{verb(len(ruling.culprits), 'It is', 'They are')} {claims.doing(first)}, past the loop at {loop}."
         )
         ruling.claims.insert(1, Claim(f"Its peers are still in the loop at {loop}.", peer.source, (header.text,)))
     elif calls_as_master(first) or (condition and first.rank.number == 0):
-        ruling.topics = ["master-only-save" if "save" in _library_calls(first) else "master-only"]
+        ruling.topics = ["master-only-save" if _master_call(first) == "xm.save" else "master-only"]
     elif not first.waits_for_peers:
         ruling.cause = "missed-collective"
     if condition:
         ruling.claims.insert(1, condition)
 
 
-def _library_calls(subject: Subject) -> set[str]:
-    return {last_name(frame) for frame in subject.look.frames if (frame.file or "").endswith("xla_model.py")}
+def _master_call(subject: Subject) -> str | None:
+    """The outermost call on its stack of those that users tend to make on the master alone."""
+    calls = (last_name(frame) for frame in reversed(subject.look.frames) if (frame.file or "").endswith("xla_model.py"))
+    return next((f"xm.{call}" for call in calls if call in _MASTER_CALLS), None)
 
 
 def calls_as_master(subject: Subject) -> bool:
-    return subject.rank.number in (0, None) and bool(_library_calls(subject) & _MASTER_CALLS)
+    return subject.rank.number in (0, None) and _master_call(subject) is not None
 
 
 def lone_caller(scene: Scene, ended: list[Subject]) -> Ruling | None:

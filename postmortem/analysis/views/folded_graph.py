@@ -44,9 +44,19 @@ def folded_graph(scene: Scene, blame: dict[Subject, Blame]) -> tuple[tuple[Node,
                     in_cycle |= {*nx.utils.pairwise(path), (name, ids[holder])}
 
     guilty = {node.id for node in nodes if node.blame == "culprit"}
+    _link_departed(folded, guilty, [node.id for node in nodes if node.blame == "victim"])
     leading = guilty.union(*(nx.ancestors(folded, name) for name in guilty))
     edges = (Edge(a, b, b in leading or a in guilty, (a, b) in in_cycle) for a, b in folded.edges)
     return tuple(nodes), tuple(edges)
+
+
+def _link_departed(folded: "nx.DiGraph[str]", guilty: set[str], victims: list[str]) -> None:
+    """A culprit that waits in something else is missing from what the others wait in."""
+    for culprit in [name for name in sorted(guilty) if not folded.pred[name]]:
+        for meeting in {meeting for victim in victims for meeting in folded.succ[victim]}:
+            if folded.has_edge(culprit, meeting):
+                folded.remove_edge(culprit, meeting)
+            folded.add_edge(meeting, culprit)
 
 
 def _fold(scene: Scene, vertices: list[Vertex], blame: dict[Subject, Blame]) -> list[list[Vertex]]:
@@ -73,18 +83,25 @@ def _fold(scene: Scene, vertices: list[Vertex], blame: dict[Subject, Blame]) -> 
 def _colour(vertex: Vertex, blame: dict[Subject, Blame], fine: bool) -> Hashable:
     if isinstance(vertex, Subject):
         blocker = vertex.blocker and vertex.blocker.label
-        return blame.get(vertex), vertex.activity.state, (vertex.activity.detail, blocker) if fine else None
-    return vertex.op.partition(" ")[0], vertex.group and vertex.group.description, vertex.seq if fine else None
+        detail = vertex.activity.detail.partition(" of group")[0] if vertex.activity.state != "starting" else ""
+        return blame.get(vertex), vertex.activity.state, (detail, blocker) if fine else None
+    return _bare(vertex), vertex.group and vertex.group.description, vertex.seq if fine else None
+
+
+def _bare(meeting: Meeting) -> str:
+    """Its operation, without a number or a peer."""
+    return meeting.op.partition(" ")[0] if meeting.p2p else meeting.op
 
 
 def _node(scene: Scene, name: str, kind: list[Vertex], blame: dict[Subject, Blame]) -> Node:
     first = kind[0]
     if isinstance(first, Meeting):
-        groups = {vertex.group for vertex in kind if isinstance(vertex, Meeting)}
+        meetings = [vertex for vertex in kind if isinstance(vertex, Meeting)]
+        groups = {meeting.group for meeting in meetings}
         detail = first.group.title if first.group else ""
         if len(groups) > 1:
             detail = counted(len(groups), "group") + (f" ({first.group.description})" if first.group else "")
-        return Node(name, "collective", first.label if len(kind) == 1 else first.label.split(" ")[0], detail)
+        return Node(name, "collective", first.label if len({m.label for m in meetings}) == 1 else _bare(first), detail)
     subjects = [vertex for vertex in kind if isinstance(vertex, Subject)]
     label = sentence(scene.names(subjects))
     return Node(

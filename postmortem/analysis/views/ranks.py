@@ -46,7 +46,7 @@ def rank_views(scene: Scene, verdict: Verdict, blame: dict[Subject, Blame]) -> t
                 detail,
                 subject.location,
                 rank.origin if rank.number is not None else "",
-                shown(subject.look.frames),
+                shown(subject.raised[1] if subject.raised and state == "failed" else subject.look.frames),
                 shown(subject.look.native.frames if subject.look.native else ()),
             )
         )
