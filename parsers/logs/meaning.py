@@ -34,12 +34,13 @@ _SPELLED = {
 }
 _RANGE = re.compile(rf"({N})(?:-({N}))?")
 _OWN_RANK = re.compile(
-    rf"(?i)^(?:[^\[\]]{{0,60}}[\[(|] ?)?(?:global[ _])?(?:rank|process_index|xla(?=:))[ :=_]{{0,2}}({N})\b(?![.,-]\d)"
+    rf"(?i)^(?:[^\[\]]{{0,60}}[\[(|] ?)?(?:global[ _])?"
+    rf"(?:rank|process_index|xla(?=:)|Exception in device=\w{{3}})[ :=_]{{0,2}}({N})\b(?![.,-]\d)"
 )
 
 _BY_TRIGGER: dict[str, list[int]] = {}
 for _index, _row in enumerate(ROWS):
-    for _trigger in (_row.triggers,) if isinstance(_row.triggers, str) else _row.triggers:
+    for _trigger in _row.literals:
         _BY_TRIGGER.setdefault(_trigger, []).append(_index)
 TRIGGERS = frozenset(_BY_TRIGGER)
 
@@ -92,7 +93,7 @@ def understood(bare: Event, reading: Reading) -> Iterator[Event]:
         # Slurm's own notices carry the label of a host's first task, whichever they are about.
         own_task = who.task if "agent" in facts or "shell" in facts else None
         who = Who(host=who.host, node=who.node, task=own_task)
-    elif row.kind == "finished":
+    elif row.kind == "finished" or bare.text.startswith("Exception in device="):
         who = with_own_rank(who, bare.text)
     stated: dict[str, Any] = {name: facts.pop(name) for name in Who._fields if name in facts}
     who = who._replace(**{name: value if name == "host" else int(value) for name, value in stated.items()})

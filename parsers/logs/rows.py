@@ -42,6 +42,10 @@ class Row(NamedTuple):
     facts: tuple[tuple[str, str], ...] = ()
     """What the message implies without saying it."""
 
+    @property
+    def literals(self) -> tuple[str, ...]:
+        return (self.triggers,) if isinstance(self.triggers, str) else self.triggers
+
 
 AGENT = (("agent", "yes"),)
 """A launcher runs between the scheduler's task and the ranks, so that a task's number is no rank."""

@@ -1,5 +1,6 @@
 """Reads a log's failures. One scanner does it all, so that no line is read in two ways."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -7,7 +8,7 @@ from itertools import islice
 from postmortem.model.events import Event
 from postmortem.model.stacks import Frame, StackDump, Thread
 from postmortem.parsers.headings import merged
-from postmortem.parsers.interning import intern_stack
+from postmortem.parsers.interning import Memo, intern_stack
 from postmortem.parsers.logs import details, meaning, summaries, tracebacks
 from postmortem.parsers.logs.steps import step_in
 from postmortem.parsers.logs.summaries import Summary
@@ -16,6 +17,7 @@ from postmortem.parsers.logs.tracebacks import Traceback
 from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner, Stream
 
 _QUIET = ("member", "warning", "clock", "resumed", "step", "start")
+_HOOKED = re.compile(r"\[rank\d{1,9}\]: ")
 _TAIL = 12
 """For how many lines of its stream a message may go on."""
 _PATIENCE = 400
@@ -31,9 +33,9 @@ _MOST_STREAMS = 20_000
 _MUTABLE = frozenset(
     trigger
     for row in ROWS
-    if row.kind in ("member", "clock", "finished") and row.vague == (row.kind != "clock")
-    for trigger in ((row.triggers,) if isinstance(row.triggers, str) else row.triggers)
-)
+    if row.kind == "clock" or (row.kind in ("member", "finished") and row.vague)
+    for trigger in row.literals
+) | {"Error: ", "Exception: ", "TIMEOUT", "oom_kill ", "nproc_per_node", "Signal: "}
 
 
 @dataclass(slots=True)
@@ -63,6 +65,7 @@ class LogScanner(Scanner):
         self._steps = 0
         self._swept = 0
         self._hits: Counter[str] = Counter()
+        self._members: Memo[object, bool] = Memo(_MOST_STREAMS)
 
     def feed(self, line: Line) -> Follow | None:
         if not (self._in_summary(line) or self._in_traceback(line) or self._adds_to_message(line)):
@@ -156,7 +159,9 @@ class LogScanner(Scanner):
     def _raise(self, line: Line) -> None:
         block = self._tracebacks.get(line.stream) or Traceback(line.number)
         bare = self._bare(line)
-        raised = meaning.of_exception(replace(bare, who=merged(block.about, bare.who)), line.triggers)
+        # torch puts its prefix only on an exception that nothing caught.
+        facts = {**bare.facts, "uncaught": "yes"} if block.frames and _HOOKED.search(line.raw, 0, 300) else bare.facts
+        raised = meaning.of_exception(replace(bare, who=merged(block.about, bare.who), facts=facts), line.triggers)
         event = block.end(raised)
         if event is None:
             self._tracebacks[line.stream] = block
@@ -213,7 +218,10 @@ class LogScanner(Scanner):
 
     def _read_message(self, line: Line) -> None:
         reading = meaning.read(line.text, line.triggers) if line.triggers else None
-        self._mute_the_chatty(line, reading is not None)
+        if reading and reading.row.kind == "member" and not self._is_news(line, reading):
+            reading = None
+        if reading is None or reading.row.kind == "clock":
+            self._mute_the_chatty(line)
         if reading is None and line.fields.get("level") == "F":
             reading = meaning.read("Check failed: ")
         if self._watch and (reading is None or reading.row.kind in _QUIET) and line.number > self._searched:
@@ -226,12 +234,16 @@ class LogScanner(Scanner):
             for event in meaning.understood(self._bare(line), reading):
                 self._open(replace(event, text=event.text[: meaning.MAX_TEXT]), line)
 
-    def _mute_the_chatty(self, line: Line, understood: bool) -> None:
-        for trigger in line.triggers:
-            if trigger in _MUTABLE or (not understood and trigger in ("Error: ", "Exception: ")):
-                self._hits[trigger] += 1
-                if self._hits[trigger] == (_CHATTY if not understood else 20 * _CHATTY):
-                    self.log.mute(trigger)
+    def _is_news(self, line: Line, reading: meaning.Reading) -> bool:
+        said = (line.who, reading.row.triggers, *reading.groups.values())
+        return not self._members.get(said) and self._members.keep(said, True)
+
+    def _mute_the_chatty(self, line: Line) -> None:
+        """Count a line that told nothing against its triggers."""
+        for trigger in _MUTABLE.intersection(line.triggers):
+            self._hits[trigger] += 1
+            if self._hits[trigger] == _CHATTY:
+                self.log.mute(trigger)
 
     def _open(self, event: Event, line: Line) -> None:
         if event.kind in _QUIET or event.witness == "host":

@@ -10,7 +10,7 @@ _STEP = re.compile(
     r"(?i)(?<![a-z])(?:step|iter|iteration|batch|epoch)s?['\"]?[ :=#\[]{1,12}\d"
     r"|(?<![a-z])loss['\"]?[ :=]{1,4}-?\d|\| {0,6}\d{1,9}/\d{1,9} \[\d"
 )
-_NO_STEP = re.compile(r"(?i)error|fail|exception|warn|traceback|resum|load|restor|slurm|srun|\bFile |^\s{4}|^\s*#")
+_NO_STEP = re.compile(r"(?i)error|fail|exception|warn|traceback|resum|load|restor|slurm|srun|\bFile |^\s*#")
 _COUNT = re.compile(r"(?i)(?<![a-z])(?:step|iter|iteration|batch)['\"]?[ :=#\[]{1,12}(\d{1,12})|\| {0,6}(\d{1,9})/")
 _READ = 300
 

@@ -87,9 +87,9 @@ def most_telling(earlier: Event, later: Event) -> Event:
     if later.kind in _OF_ITS_OWN and earlier.kind not in _OF_ITS_OWN:
         return later
     plain = earlier.kind == "exception" and not earlier.topic
-    if plain and earlier.text != later.text:
-        if later.kind in ("exception", "startup", "interrupt", "terminated") or _CONTROL_FLOW.match(earlier.text):
-            return later
+    handled = later.kind in ("exception", "startup", "interrupt", "terminated") or _CONTROL_FLOW.match(earlier.text)
+    if plain and handled and earlier.text != later.text:
+        return later
     if earlier.kind == "relay" or (later.kind == "startup" and earlier.kind != "exception"):
         return later
     # A caught exception's frames start at its handler. Those of the later one show the way there.

@@ -4,6 +4,9 @@ from collections.abc import Hashable, Iterator
 
 from postmortem.model.common import Who
 
+_MOST_NAMESAKES = 64
+"""In a pod of containers thousands of processes share a pid, which then singles out none."""
+
 
 def agree(a: Who, b: Who) -> bool:
     """Whether nothing speaks against their being one process."""
@@ -49,7 +52,10 @@ class Directory:
 
     def _grow(self, who: Who) -> Who:
         for key in (*_keys(who), *_keys(who._replace(host=None))):
-            candidates = [other for other in self._statements.get(key, ()) if agree(who, other)]
+            statements = self._statements.get(key, ())
+            candidates = (
+                [other for other in statements if agree(who, other)] if len(statements) <= _MOST_NAMESAKES else []
+            )
             values = [{value for value in column if value is not None} for column in zip(*candidates, strict=True)]
             if candidates and all(len(column) <= 1 for column in values):
                 for candidate in candidates:

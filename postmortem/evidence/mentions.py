@@ -45,7 +45,7 @@ class Mentions:
                 roll.process(identity.who, identity.source, identity.origin)
         known = {process.who.rank for process in roll.processes}
         # The latest mention first: an earlier attempt gave the same rank another pid.
-        for event in sorted(reversed(events), key=lambda event: event.who.pid is None):
+        for event in sorted(events[::-1], key=lambda event: event.who.pid is None):
             for who in (event.who, *(Who(rank=rank) for rank in event.named)):
                 if who.rank is not None and who.rank not in known:
                     known.add(who.rank)

@@ -25,6 +25,7 @@ Kind = Literal[
     "stall",  # a warning that something takes long; `topic` says what
     "resumed",  # takes back a `stall`
     "standing",  # its counters, printed because another rank timed out
+    "call",  # it entered a collective
     # What follows from another failure, as a rule.
     "lost-peer",  # `named` has the peers, where the message tells
     "aborted",

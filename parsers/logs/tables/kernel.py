@@ -47,7 +47,8 @@ ROWS = (
     Row(
         "signal",
         "traps: ",
-        rf"traps: (?P<name>[^\[]{{1,40}})\[(?P<pid>{N})\] (?:trap )?(?P<signal>general protection|invalid opcode|divide)",
+        rf"traps: (?P<name>[^\[]{{1,40}})\[(?P<pid>{N})\] (?:trap )?"
+        r"(?P<signal>general protection|invalid opcode|divide)",
         witness="host",
     ),
     Row("transport", ("Link down", "Link is Down"), rf"(?:mlx\d|\bib\d|NIC Link){GAP}[dD]own", witness="host"),

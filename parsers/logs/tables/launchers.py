@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from postmortem.parsers.logs.rows import AGENT, DEATHS, GAP, HOST, N, ONE_HOST, Row
+from postmortem.parsers.logs.rows import AGENT, DEATHS, GAP, HOST, ONE_HOST, N, Row
 
 _CODE = r"(?P<code>-?\d{1,3})"
 _SIGNAL = r"(?:Signals\.)?(?P<signal>SIG[A-Z0-9]{2,6}|\d{1,2})"
@@ -89,7 +89,7 @@ MPI = (
     _row(
         "exit",
         "noticed that process rank",
-        rf"process rank (?P<task>{N}) with PID (?:0|(?P<pid>{N})) on node (?P<host>{HOST}) exited on"
+        rf"process rank (?P<task>{N}) (?:with PID (?:0|(?P<pid>{N})|\S+) on node (?P<host>{HOST}) )?exited on"
         rf"(?: signal {_SIGNAL})?",
         facts=(),
     ),
@@ -101,7 +101,7 @@ MPI = (
     _row("relay", "Horovod detected that one or more processes exited", facts=()),
     _row("relay", ("ORTE has lost communication", "PRTE has lost communication"), topic="node-lost", facts=()),
     Row("signal", "Signal: ", rf"Signal: (?P<signal>{DEATHS}) \(\d"),
-    Row("lost-peer", "Horovod has been shut down"),
+    Row("lost-peer", ("Horovod has been shut down", "peer process has unexpectedly disconnected")),
     Row("stall", "are waiting for remainder of ranks", topic="rendezvous"),
 )
 
@@ -117,6 +117,7 @@ RAY = (
         facts=(),
         vague=True,
     ),
+    _row("exit", "A worker died or was killed while", rf"Worker PID: (?P<pid>{N})", facts=()),
     _row("relay", ("A worker died or was killed while", "The actor is dead because its worker"), facts=()),
     _row(
         "member",

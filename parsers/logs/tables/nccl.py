@@ -8,8 +8,8 @@ _COUNTERS = (
     rf"last completed (?:NCCL )?work: (?P<completed>{BIG})"
 )
 _WORK = (
-    rf"WorkNCCL\((?:SeqNum=(?P<seq>{BIG}), )?OpType=(?P<op>\w{{1,40}})"
-    rf"(?:, NumelIn=(?P<numel>{BIG}), NumelOut=(?P<numel_out>{BIG}))?(?:{GAP}Timeout\(ms\)=(?P<millis>{BIG}))?"
+    rf"WorkNCCL\((?:SeqNum=(?P<seq>{BIG}), )?OpType=(?P<op>\w{{1,40}}),"
+    rf"(?: NumelIn=(?P<numel>{BIG}), NumelOut=(?P<numel_out>{BIG}))?(?:{GAP}Timeout\(ms\)=(?P<millis>{BIG}))?"
 )
 _TIMED_OUT = "caught collective operation timeout"
 _ASKING = rf"\[(?P<group_rank>{N})\] is setting up NCCL communicator and retr[ei]{{2}}ving ncclUniqueId from"
@@ -17,6 +17,7 @@ _ASKING = rf"\[(?P<group_rank>{N})\] is setting up NCCL communicator and retr[ei
 ROWS = (
     Row("timeout", _TIMED_OUT, rf"\[Rank (?P<group_rank>{N})\] (?:Watchdog )?{_TIMED_OUT}: {_WORK}", "watchdog"),
     Row("timeout", ("WorkNCCL(",), rf"(?:timeout: |[Ww]ork ){_WORK}(?={GAP}tim(?:ed|ing) out)", "watchdog"),
+    Row("timeout", _TIMED_OUT, rf"\[Rank (?P<group_rank>{N})\]", "watchdog"),
     Row("timeout", (_TIMED_OUT, "Caught collective operation timeout"), topic="watchdog"),
     Row("timeout", "Timeout at NCCL work", rf"(?:{_GROUP} )?Timeout at NCCL work: (?P<seq>{BIG}), {_COUNTERS}"),
     Row(
@@ -36,6 +37,7 @@ ROWS = (
     Row("lost-peer", "ncclUniqueId from"),
     Row("host-oom", "shared memory segment", r"Error while (?:creating|attaching to) shared memory", "shared-memory"),
     Row("host-oom", ("posix_fallocate failed", "failed to extend /dev/shm"), topic="shared-memory"),
+    Row("startup", ("ranks has already checked in", "mismatch in rank count from procs")),
     Row("exception", "Duplicate GPU detected", topic="duplicate-gpu"),
     Row("mismatch", "Message truncated : received", facts=(("reason", "sizes"),)),
     Row("transport", ("Got completion from peer", "Got completion with error", "Got CQE with error"), "NET/"),
@@ -66,8 +68,10 @@ ROWS = (
     Row(
         "member",
         ("Init COMPLETE", "Init START"),
-        rf"(?<!Split )comm 0x\w{{1,16}} rank (?P<group_rank>{N}) n[rR]anks (?P<group_size>{N})(?!{GAP} parent )",
+        rf"(?<!Split )comm 0x\w{{1,16}} rank (?P<group_rank>{N}) n[rR]anks (?P<group_size>{N})(?!{GAP} parent )"
+        rf"{GAP}Init (?P<reason>COMPLETE|START)",
     ),
+    Row("member", "NCCL INFO Using network", topic="connecting"),
     Row("member", "NCCL version ", r"^(?:NCCL INFO )?NCCL version (?P<version_nccl>\d[\w.+]{1,30})"),
     Row(
         "finished",

@@ -14,7 +14,7 @@ _DONE = (
 
 ROWS = (
     Row("member", "MEMBER: ", rf"GLOBAL_RANK: (?P<rank>{N}), MEMBER: {N}/(?P<world>{N})", "joining"),
-    Row("member", "All distributed processes registered", rf"Starting with (?P<world>{N}) processes"),
+    Row("member", "All distributed processes registered", rf"Starting with (?P<world>{N}) processes", "joined"),
     Row("sigterm", "Received SIGTERM", rf"(?:\[rank: (?P<rank>{N})\] )?Received (?P<signal>SIGTERM)"),
     Row("member", "Setting up process group for", rf"\[rank=(?P<rank>{N}), world_size=(?P<world>{N})\]"),
     Row("member", "Num processes: ", rf"^\s*Num processes: (?P<world>{N})$"),

@@ -1,6 +1,6 @@
 """torch.distributed, Gloo, the store and the DataLoader."""
 
-from postmortem.parsers.logs.rows import BIG, DEATHS, GAP, N, ONE_HOST, Row
+from postmortem.parsers.logs.rows import BIG, DEATHS, GAP, ONE_HOST, N, Row
 
 _CALL = r"is running (?:inconsistent )?collective: (?:CollectiveFingerPrint\()?"
 _KILLED = rf"DataLoader worker \(pid (?P<victim>{N})\) is killed by signal: "

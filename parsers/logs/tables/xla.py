@@ -66,7 +66,7 @@ ROWS = (
             "Terminating process because the coordinator",
             "Error reported from /job:",
             "Failed to meet rendezvous",
-            "Session is not found",
+            "Failed to retrieve mesh configuration",
             "SLICE_FAILURE_",
         ),
         vague=True,
@@ -74,6 +74,7 @@ ROWS = (
     Row(
         "lost-peer", ("UNAVAILABLE: ", "Unavailable: "), "Socket closed|failed to connect|Connection reset", vague=True
     ),
+    Row("lost-peer", ("Aborted: Session ", "ABORTED: Session "), "is not found"),
     # The threads of one process, one a device, that meet before a collective.
     Row("resumed", "is unstuck", topic="rendezvous"),
     Row("timeout", "Termination timeout for", r"but (?:not all|only)", "missed-collective"),
@@ -92,7 +93,7 @@ ROWS = (
     Row("signal", _HANDLED, _RECEIVED.replace("{}", r"SIG[A-Z]{3,5}")),
     Row("sigterm", ("Raising signal 15", "Remote crash gathering disabled for SIGTERM"), "(?P<signal>15|SIGTERM)"),
     Row("signal", "RAW: Raising signal", rf"Raising signal (?P<signal>{N}) with", facts=(("echo", "yes"),)),
-    Row("signal", ("Check failed: ", "Non-OK-status: "), r"^(?!\w*Error)", "check-failed", vague=True),
+    Row("signal", ("Check failed: ", "Non-OK-status: "), r"^(?![\w.]*(?:Error|Exception))", "check-failed", vague=True),
     Row("signal", "Attempting to fetch value instead of handling error", topic="check-failed", vague=True),
     Row("aborted", "*** Check failure stack trace"),
     Row("signal", "Caught signal ", rf"Caught signal {N} \((?P<signal>{DEATHS})"),

@@ -55,7 +55,7 @@ def _logs_know_better(story: Story, found: Conclusion, logged: Verdict, looked: 
         return _failure_came_first(story, found, logged, looked, alive)
     if looked.cause == "undetermined":
         return found.cause != "undetermined"
-    return not looked.culprit_ids and (bool(logged.culprit_ids) or not alive and found.cause != "undetermined")
+    return not looked.culprit_ids and (bool(logged.culprit_ids) or (not alive and found.cause != "undetermined"))
 
 
 def _has_died(job: Job, found: Conclusion) -> bool:

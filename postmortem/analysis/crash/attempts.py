@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from postmortem.analysis.crash.clock import Clock
-from postmortem.analysis.crash.kinds import OWN_FAILURES, TROUBLE, VICTIMS, is_bare_abort, is_uncaught
+from postmortem.analysis.crash.kinds import OWN_FAILURES, TROUBLE, VICTIMS, is_bare_abort, is_kill, is_uncaught
 from postmortem.model.events import Event
 
 _ATTEMPT_IN_PATH = (re.compile(r"(?:^|/)attempt_(\d{1,9})/"), re.compile(r"(?:^|/)slurm-(\d{1,12})[^/]*$"))
@@ -43,7 +43,7 @@ def _is_final(event: Event) -> bool:
 
 def _tells_its_own_story(events: Sequence[Event]) -> bool:
     return any(
-        (event.kind in OWN_FAILURES and is_uncaught(event) and not is_bare_abort(event))
+        (event.kind in OWN_FAILURES and is_uncaught(event) and not is_bare_abort(event) and not is_kill(event))
         or (event.kind == "terminated" and event.topic not in ("", "cancelled"))
         or (event.kind == "finished" and event.topic == "job")
         for event in events

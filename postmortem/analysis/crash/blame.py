@@ -31,7 +31,7 @@ def _count(events: Sequence[Event]) -> int:
     printed = [event for event in unsigned if event.facts.get("level") == "F" or event.kind == "signal"]
     repeated = max((event.number("repeated") or 0 for event in own), default=0)
     pids = {(event.who.host, event.who.pid) for event in events if event.who.pid and event.witness == events[0].witness}
-    hosts = {event.who.host or event.who.node for event in events if event.witness == events[0].witness}
+    hosts = {event.who.host or event.who.node for event in events if event.witness == events[0].witness} - {None}
     return max(len(ranks_of(events)), len(raised), len(printed), len(pids), len(hosts), repeated + 1)
 
 
@@ -48,7 +48,7 @@ def blame_for(story: Story, events: Sequence[Event]) -> Blame:
 
 
 def _recorded(events: Sequence[Event]) -> list[Who]:
-    return [event.who for event in events[:1] if event.who.pid or "pod" in event.facts and event.who.host]
+    return [event.who for event in events[:1] if event.who.pid or ("pod" in event.facts and event.who.host)]
 
 
 def _by_launcher(story: Story, events: Sequence[Event]) -> Blame | None:

@@ -1,11 +1,11 @@
 """A job that crashed: of a process's own failure, of the network, or of something that the input does not show."""
 
 import re
-from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 
 from postmortem.analysis.crash import records
 from postmortem.analysis.crash.blame import Blame, blame_for
+from postmortem.analysis.crash.calls import minority, sides
 from postmortem.analysis.crash.failures import first_failure, is_doubtful, own_failures, processes_of, sort_of
 from postmortem.analysis.crash.kinds import is_bare_abort, is_kill
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos, ranks_of
@@ -43,6 +43,7 @@ def failed_process(story: Story) -> Conclusion | None:
     recorded = records.memory_kills(story, found, sure) or records.device_faults(story, found, sure)
     if recorded and not _comes_too_late(story, recorded[0], sure):
         explained = [e for e in sure if (is_kill(e) if recorded[0].kind == "host-oom" else e.kind != "signal")]
+        explained += [e for e in own if recorded[0].who.pid and e.number("victim") == recorded[0].who.pid]
         return _death(story, recorded[0], recorded if ranks_of(recorded) else explained or recorded, own, recorded)
     own += records.tied(found, "signal", same_process=True)
     if not own and not story.trouble and not story.job.captures:
@@ -162,12 +163,6 @@ def _hosts(story: Story, events: Sequence[Event], blame: Blame) -> list[str]:
     return sorted(set(filter(None, known)))
 
 
-def minority(calls: Mapping[int, Hashable]) -> set[int]:
-    """Those who depart from what more than half did."""
-    common, count = Counter(calls.values()).most_common(1)[0] if calls else (None, 0)
-    return {rank for rank, call in calls.items() if call != common} if 2 * count > len(calls) else set()
-
-
 def _calls(events: Sequence[Event]) -> dict[int, str]:
     """What each rank called, by the first part in which the calls differ. A rank's own word on its call is the best."""
     told: dict[int, str] = {}
@@ -186,12 +181,8 @@ def _calls(events: Sequence[Event]) -> dict[int, str]:
 def _mismatch(story: Story, events: list[Event]) -> Conclusion:
     calls = _calls(events)
     odd = minority(calls) if 2 * len(calls) > story.size else set()
-    sides = [
-        f"{names(as_whos(r for r in calls if calls[r] == call))} called {call}"
-        for call in dict.fromkeys(calls.values())
-    ]
     summary = "The ranks made different collective calls, and the runtime raised at once"
-    summary += f": {'; '.join(sides[:4])}." if sides else f": {brief(events[0].text)}"
+    summary += f": {sides(calls)}." if calls else f": {brief(events[0].text)}"
     guilty = [event for event in events if event.who.rank in odd or not odd]
     where = next((location(event) for event in guilty if "tangled" not in event.facts), None)
     claims = claim("The runtime reports the mismatch.", guilty or events)

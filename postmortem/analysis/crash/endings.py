@@ -158,6 +158,8 @@ def signalled(story: Story) -> Conclusion | None:
         return None
     first = story.first(events)
     told_by_agent = first.kind == "terminated"
+    if any(not story.clock.precedes(first, event) for event in story.of("timeout", "startup", "transport")):
+        return None
     if not told_by_agent and any(event.topic == "broken-pool" for event in story.of("relay")):
         return None
     failed = story.of("exit", "relay", "cleanup") if first.witness == "self" else story.of("exit", "relay")

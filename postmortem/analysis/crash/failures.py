@@ -19,8 +19,11 @@ def processes_of(event: Event) -> list[Hashable]:
 
 def is_doubtful(event: Event) -> bool:
     """Whether it may have been caught, or may be a peer's failure in words that we do not know."""
-    if not is_uncaught(event) or "vague" in event.facts and event.topic != "check-failed":
+    if "vague" in event.facts and event.topic != "check-failed":
         return True
+    if not is_uncaught(event):
+        known = event.kind != "exception" or bool(event.topic)
+        return not known or "context" in event.facts or event.facts.get("level", "E")[0] in "WID"
     activity = doing(event) if event.kind == "exception" and not event.topic and "tangled" not in event.facts else None
     return bool(activity and activity.state == "in-collective")
 
@@ -57,19 +60,20 @@ class Precedents:
         return self._first_of([e for e in events if e.topic in _NOTICED and (e.kind != "cleanup" or not e.who.pid)])
 
     @cached_property
-    def _reasons_to_abort(self) -> list[Event]:
-        events = self._story.of("transport", *OWN_FAILURES)
-        return [*self._story.victims, *(event for event in events if not is_bare_abort(event))]
+    def _complainers(self) -> set[Hashable]:
+        """The processes that said what was wrong, with None for those that cannot be told apart."""
+        events = [*self._story.victims, *self._story.of("transport", *OWN_FAILURES)]
+        return {key for event in events if not is_bare_abort(event) for key in processes_of(event) or [None]}
 
-    @cached_property
-    def _unsigned_reason(self) -> bool:
-        return any(not processes_of(event) for event in self._reasons_to_abort)
+    def _has_reason_to_abort(self, event: Event) -> bool:
+        if event.who.rank is None:
+            return bool(self._complainers)
+        return not self._complainers.isdisjoint([None, *processes_of(event)])
 
     def account_for(self, event: Event) -> bool:
         own = [self._troubled[key] for key in processes_of(event) if key in self._troubled]
-        if is_bare_abort(event):
-            if own or self._unsigned_reason or (self._reasons_to_abort and event.who.rank is None):
-                return True
+        if is_bare_abort(event) and (own or self._has_reason_to_abort(event)):
+            return True
         # A launcher reports a death after the process's own last words, wherever the two stand.
         if any(
             self._precedes(earlier, event) or (event.witness == "launcher" and earlier.witness == "self")

@@ -1,8 +1,10 @@
 """What one event amounts to, taken alone."""
 
+import re
 from dataclasses import replace
 
 from postmortem.analysis.activity import Activity, activity_of
+from postmortem.analysis.frames import library_path
 from postmortem.analysis.looks import Look
 from postmortem.model.events import Event
 from postmortem.model.job import Sample
@@ -15,6 +17,9 @@ ENDINGS = ("terminated", "interrupt", "sigterm", "cleanup", "relay", "exit")
 TROUBLE = (*OWN_FAILURES, "transport", *VICTIMS, *ENDINGS)
 
 _ENTRY_POINTS = ("<module>", "_run_module_as_main", "_bootstrap", "_wrap", "_process_worker", "wrapper", "<cell")
+_RUNTIMES = ("torch/distributed/distributed_c10d", "torch/distributed/rendezvous", "torch_xla/", "jax/", "horovod/")
+_WAITED = re.compile(r"(?i)timed out|deadline.exceeded|: [\w ]{0,20}timeout\b")
+_LOST = re.compile(r"(?i)connection (?:reset|closed|refused)|broken pipe|socket closed|name or service not known")
 _POLITE = ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU", "SIGQUIT", "SIGALRM")
 
 
@@ -34,7 +39,7 @@ def is_uncaught(event: Event) -> bool:
         return True
     if not event.frames:
         return False
-    return event.frames[-1].native or event.frames[-1].function.startswith(_ENTRY_POINTS) or event.who.rank is not None
+    return event.frames[-1].native or event.frames[-1].function.startswith(_ENTRY_POINTS) or "uncaught" in event.facts
 
 
 def is_bare_abort(event: Event) -> bool:
@@ -51,6 +56,12 @@ def is_death(event: Event) -> bool:
     return event.witness == "launcher" and (event.kind == "signal" or (event.kind == "exit" and bool(event.status)))
 
 
+def _is_about_peers(event: Event) -> bool:
+    """Whether a runtime raised it over a connection or a wait, in words that no table has."""
+    path = library_path(event.frames[0].file) if event.frames else None
+    return bool(path and path.startswith(_RUNTIMES) and (_WAITED.search(event.text) or _LOST.search(event.text)))
+
+
 def settled(event: Event) -> Event:
     """The event, of the kind that its signal or its traceback shows it to be."""
     if event.kind == "exit" and event.signal:
@@ -61,6 +72,8 @@ def settled(event: Event) -> Event:
         return replace(event, kind="finished")
     if event.facts.get("context") == "ignored" and event.kind not in WAITS:
         return replace(event, kind="warning")
+    if event.kind == "exception" and not event.topic and _is_about_peers(event):
+        event = replace(event, kind="timeout" if _WAITED.search(event.text) else "lost-peer")
     if event.kind in ("timeout", "lost-peer") and event.topic != "heartbeat" and (activity := doing(event)):
         if activity.state == "starting":
             return replace(event, kind="startup")

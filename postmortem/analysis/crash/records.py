@@ -29,7 +29,7 @@ class Record:
 
 def records_of(story: Story) -> list[Record]:
     """The entries that may be about this job, the latest of each file first."""
-    events = (*story.events,)
+    events = story.events
     pids = {event.who.pid for event in events} | {event.number("victim") for event in events}
     pids |= {process.who.pid for process in story.job.processes if process.samples or process.command}
     hosts = {event.who.host for event in events if event.who.pid} | {capture.host for capture in story.job.captures}
@@ -92,9 +92,7 @@ def memory_kills(story: Story, records: list[Record], failures: list[Event]) -> 
         event = record.event
         if event.topic == "oom-counter":
             fits = (record.same_time and (ended or gone)) or (bool(killed) and not in_kernel)
-        elif event.who.pid is None:
-            fits = bool(story.trouble) or alone or gone
-        elif record.same_time:
+        elif event.who.pid is None or record.same_time:
             fits = bool(story.trouble) or alone or gone
         else:
             # In a container the job knows its processes by other pids than the kernel does.
@@ -119,7 +117,7 @@ def device_faults(story: Story, records: list[Record], failures: list[Event]) ->
         for record in faults
         if record.same_process or (on_device and (record.same_time or bool(failures) or not looked))
     ]
-    return sorted(reversed(fitting), key=lambda event: "reason" not in event.facts)
+    return sorted(fitting[::-1], key=lambda event: "reason" not in event.facts)
 
 
 def tied(records: list[Record], kind: str, *, same_process: bool = False) -> list[Event]:

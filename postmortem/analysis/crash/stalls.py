@@ -1,14 +1,16 @@
 """A job that never started, and one whose last word is a warning that something takes long."""
 
+import re
 from collections import Counter
 
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos, ranks_of
-from postmortem.analysis.crash.words import brief, claim, location, names
+from postmortem.analysis.crash.words import brief, claim, location, names, writers
 from postmortem.analysis.wording import sentence
-from postmortem.model.diagnosis import Cause, Outcome
+from postmortem.model.diagnosis import Cause, Confidence, Outcome
 from postmortem.model.events import Event
 
 _MANY_COMPILES = 10
+_AT_ONCE = re.compile(r"(?i)^(?!.*time).*(?:refused|reset|closed|broken|not known|FullMesh|checked in|rank count)")
 
 
 def never_started(story: Story) -> Conclusion | None:
@@ -30,11 +32,10 @@ def _startup(story: Story, events: list[Event]) -> Conclusion:
     summary = "The job never started: "
     summary += f"{arrived} of its {size} processes joined." if arrived and arrived < size else brief(first.text)
     summary += f" {sentence(names(as_whos(missing)))} did not come." if missing else ""
-    waited = first.kind == "stall" or any(word in e.text.lower() for e in events for word in ("time", "deadline"))
-    outcome: Outcome = "hang" if waited else "crash"
+    outcome: Outcome = "crash" if all(_AT_ONCE.search(event.text) for event in events) else "hang"
     claims = claim("Those who report this did come, or tried to.", events)
     suspects = as_whos(absent - missing if len(absent) <= 64 else ())
-    confidence = "low" if first.kind == "stall" else "high" if arrived or missing else "medium"
+    confidence: Confidence = "low" if first.kind != "startup" else "high" if arrived or missing else "medium"
     return Conclusion(
         outcome,
         "startup",
@@ -58,6 +59,25 @@ def _unretracted(story: Story, topic: str) -> list[Event]:
     return [event for event in warnings if (event.source.line or 0) > last.get(event.source.file, 0)]
 
 
+def _still_joining(story: Story) -> Conclusion | None:
+    """Recognises a log that ends while Lightning or NCCL has begun to connect, and has not finished."""
+    members = story.of("member")
+    if story.of("step", "finished", "call", "timeout") or story.earlier or story.job.captures:
+        return None
+    joining = [event for event in members if event.topic == "joining"]
+    if 0 in ranks_of(joining) and len(ranks_of(joining)) < story.size and all(e.topic != "joined" for e in members):
+        summary = f"The job never started: {len(ranks_of(joining))} of its {story.size} processes began to join."
+        claims = claim("These began to join, and the log never says that all had.", joining)
+        return Conclusion("hang", "startup", "low", summary, [], claims=claims, topics=["logged-startup/Lightning"])
+    done = {(event.who.host, event.who.pid) for event in members if event.facts.get("reason") == "COMPLETE"}
+    begun = [event for event in members if event.topic == "connecting" or event.facts.get("reason") == "START"]
+    if waiting := [event for event in begun if event.who.pid and (event.who.host, event.who.pid) not in done]:
+        summary = f"The job never started: NCCL's set-up does not complete for {writers(waiting)}."
+        claims = claim("They begin to connect, and no Init COMPLETE follows.", waiting)
+        return Conclusion("hang", "startup", "low", summary, [], claims=claims, topics=["logged-startup", "transport"])
+    return None
+
+
 def standing_warning(story: Story) -> Conclusion | None:
     """Recognises a warning of a long wait, after which the job neither takes it back nor makes a step."""
     if alarms := _unretracted(story, "compiling"):
@@ -66,6 +86,8 @@ def standing_warning(story: Story) -> Conclusion | None:
         return Conclusion("slow", "compiling", "medium", summary, alarms, claims=claims, topics=["slow-compile"])
     if waits := _unretracted(story, "startup"):
         return _startup(story, waits[::-1])
+    if unfinished := _still_joining(story):
+        return unfinished
     if waits := _unretracted(story, "rendezvous"):
         cause: Cause = "undetermined" if "reason" in waits[-1].facts else "missed-collective"
         summary = f"The last word of the job is that it waits at a collective: {brief(waits[-1].text)}"

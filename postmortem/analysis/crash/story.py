@@ -74,20 +74,23 @@ class Story:
     @cached_property
     def children(self) -> int:
         """How many processes the launchers account for."""
-        listed = [event for event in self.events if "agent" in event.facts and event.who.pid is not None]
-        return len({(event.source.file, event.who.pid) for event in listed})
+        files: dict[str, list[Event]] = {}
+        for event in self.events:
+            if event.witness == "launcher" and "agent" in event.facts:
+                files.setdefault(event.source.file, []).append(event)
+        # Two files may be two copies of one launcher's output.
+        launchers = {
+            (frozenset(ranks_of(events)), frozenset(event.who.pid for event in events) - {None})
+            for events in files.values()
+        }
+        tasks = ranks_of(event for event in self.events if event.witness == "launcher" and event.who.task is not None)
+        return sum(len(pids) for _, pids in launchers) or len(tasks)
 
     @cached_property
     def size(self) -> int:
         """The job has this many ranks, or more."""
         numbers = [rank.number for rank in self.job.ranks if rank.number is not None]
-        return self.job.world_size or max(max(numbers, default=-1) + 1, self._children_of_one_file)
-
-    @property
-    def _children_of_one_file(self) -> int:
-        # Two files may be two copies of one launcher's output, so that their counts do not add up.
-        pids = {event.who.pid for event in self.events if "agent" in event.facts} - {None}
-        return len(pids)
+        return self.job.world_size or max(max(numbers, default=-1) + 1, self.children)
 
     @cached_property
     def size_is_known(self) -> bool:
@@ -96,7 +99,8 @@ class Story:
     def sole_silent_rank(self) -> int | None:
         """The one rank that reports no wait and no lost peer, where all the others do."""
         heard = ranks_of(self.victims)
-        if len(heard) != self.size - 1 or not heard:
+        # Ray hides the lines that repeat another rank's.
+        if len(heard) != self.size - 1 or not heard or any("repeated" in event.facts for event in self.victims):
             return None
         # Ranks 1 and 2 alone are more likely a part of a bigger job's log than all but one of three.
         if not self.size_is_known and (self.size < 4 or self.size % 2):

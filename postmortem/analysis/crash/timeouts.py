@@ -1,20 +1,17 @@
 """A hang that only logs show. The ranks that report a timeout are the ones that arrived."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from postmortem.analysis.crash import records
-from postmortem.analysis.crash.deaths import minority
+from postmortem.analysis.crash.calls import call_of, calls_of, listed_calls, minority, sides
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos, ranks_of
 from postmortem.analysis.crash.words import brief, claim, location, names, writers
 from postmortem.analysis.wording import counted, sentence
 from postmortem.model.diagnosis import Cause, Claim, Confidence
 from postmortem.model.events import Event
 
-# Those in which every member passes the same amount.
-_SYMMETRIC = re.compile(r"ALLREDUCE|BROADCAST|_?ALLGATHER(?:_BASE)?|_?REDUCE_SCATTER(?:_BASE)?|REDUCE|BARRIER")
 _PAIRWISE = ("SEND", "RECV", "COALESCED")
 _STATED: dict[str, Cause] = {
     "data-stall": "data-stall",
@@ -57,7 +54,7 @@ class _Waits:
 
 
 def timed_out(story: Story) -> Conclusion | None:
-    events = story.of("timeout") or story.of("standing")
+    events = story.of("timeout") or story.of("standing") or [e for e in story.of("aborted") if "seq" in e.facts]
     if not events:
         return None
     works: dict[int, Event] = {}
@@ -111,24 +108,15 @@ def _different_calls(waits: _Waits) -> Conclusion | None:
     if not waits.one_group or not numbered:
         return None
     seq = Counter(work.facts["seq"] for work in numbered).most_common(1)[0][0]
-    calls = {rank: _call(work) for rank, work in waits.works.items() if work.facts.get("seq") == seq}
-    calls = {rank: call for rank, call in calls.items() if not call.startswith(_PAIRWISE)}
+    calls = calls_of({work.who.rank or 0: work for work in numbered if work.facts["seq"] == seq})
     if len(set(calls.values())) < 2:
         return None
     odd = minority(calls) if 2 * len(calls) > waits.story.size else set()
-    sides = [
-        f"{names(as_whos(r for r in calls if calls[r] == call))} in {call}" for call in dict.fromkeys(calls.values())
-    ]
-    summary = f"The ranks made different calls as collective #{seq}, and timed out: {'; '.join(sides[:4])}."
+    summary = f"The ranks made different calls as collective #{seq}, and timed out: {sides(calls)}."
     departing = claim(
         f"{names(as_whos(odd))} made another call than most.", [waits.works[rank] for rank in sorted(odd)]
     )
     return waits.conclude("mismatched-collective", "high" if odd else "medium", summary, odd, *departing)
-
-
-def _call(work: Event) -> str:
-    op, numel = work.facts["op"], work.facts.get("numel")
-    return f"{op} of {numel} elements" if numel and _SYMMETRIC.fullmatch(op) else op
 
 
 def _named_missing(waits: _Waits) -> Conclusion | None:
@@ -165,7 +153,10 @@ def _behind(waits: _Waits) -> Conclusion | None:
     story = waits.story
     stuck = [seq for event in waits.events if (seq := event.number("seq")) is not None]
     groups = {event.facts.get("group") for event in story.of("timeout", "aborted")} - {None}
-    reporters = ranks_of(story.of("timeout"))
+    pending = [e for e in story.of("standing") if (e.number("enqueued") or 0) > (e.number("completed") or 0)]
+    reporters = ranks_of(story.of("timeout") or pending)
+    if not story.of("timeout"):
+        stuck = [(event.number("completed") or 0) + 1 for event in pending]
     standing = [e for e in story.of("standing") if e.number("enqueued") is not None and e.who.rank not in reporters]
     # Those counters are the default group's, whichever group timed out.
     if not stuck or not groups <= {event.facts.get("group") for event in standing}:
@@ -195,32 +186,37 @@ def _left_early(waits: _Waits) -> Conclusion | None:
     # A script may say on rank 0 alone that it is done, when all are.
     if ranks_of(left) == {0} and all(event.topic != "exit-hook" and event.witness == "self" for event in left):
         return None
-    summary = f"{sentence(writers(left))} finished and left, while {writers(waits.events)} entered {waits.title} and timed out."
+    summary = f"{sentence(writers(left))} finished and left, "
+    summary += f"while {writers(waits.events)} entered {waits.title} and timed out."
     return waits.conclude(
         "early-exit", "medium", summary, ranks_of(left), *claim(f"{writers(left)} ended in order.", left)
     )
+
+
+def _only_signalled(waits: _Waits) -> int | None:
+    """The one rank that tells of its peers' timeout, but has none of its own."""
+    story = waits.story
+    heard = ranks_of(story.of("timeout"))
+    if len(heard) != story.size - 1 or not (story.size_is_known or story.size >= 4):
+        return None
+    quiet = min(set(range(story.size)) - heard)
+    told = [event for event in story.victims if event.who.rank == quiet]
+    groups = {event.facts["group"] for event in story.of("aborted") if "group" in event.facts}
+    # Where its counters are of the group that timed out, they would have shown it to be behind.
+    if told and all(event.kind == "standing" and event.facts.get("group") not in groups for event in told):
+        return quiet if groups or not any("enqueued" in event.facts for event in told) else None
+    return None
 
 
 def _silent(waits: _Waits) -> Conclusion | None:
     """Recognises the one rank that reports no timeout, when all the others do."""
     story = waits.story
     silent = story.sole_silent_rank()
-    if silent is None:
-        heard = ranks_of(story.of("timeout"))
-        quiet = set(range(story.size)) - heard if len(heard) == story.size - 1 > 1 else set()
-        # A late rank that comes to the collective at last finds its peers gone.
-        told = [event for event in story.victims if event.who.rank in quiet]
-        if not told or any("enqueued" in event.facts or event.kind == "aborted" for event in told):
-            return None
-        if story.size < 4 or any(event.kind == "lost-peer" for event in told):
-            return None
-        silent = min(quiet)
-    if not waits.one_group or any(work.facts["op"] in _PAIRWISE for work in waits.works.values()) and story.size < 3:
+    silent = _only_signalled(waits) if silent is None else silent
+    if silent is None or not waits.one_group:
         return None
     stalls = [e for e in records.tied(records.records_of(story), "stall", same_process=True) if e.who.rank == silent]
-    summary = (
-        f"Rank {silent} never reached {waits.title}: every other rank timed out waiting, and it alone reports nothing."
-    )
+    summary = f"Rank {silent} never reached {waits.title}: every other rank gave up waiting, and it alone did not."
     steps = [event for event in story.of("step") if event.who.rank == silent][-1:]
     claims = [*claim("The kernel found it blocked on storage.", stalls), *claim("This is its last step.", steps)]
     confidence: Confidence = "medium" if story.size_is_known and story.size > 2 else "low"
@@ -237,12 +233,12 @@ def _out_of_step(waits: _Waits) -> Conclusion | None:
     ):
         return None
     odd = minority({rank: work.facts.get("seq") for rank, work in works.items()})
-    calls = {rank: _call(work) for rank, work in works.items()}
+    calls = calls_of(works)
     if len(odd) != 1 or minority(calls) != odd:
         return None
     work = works[min(odd)]
     summary = (
-        f"Rank {min(odd)} timed out in {_call(work)}, #{work.facts.get('seq')}, and all the others in {waits.title}."
+        f"Rank {min(odd)} timed out in {call_of(work)}, #{work.facts.get('seq')}, and all the others in {waits.title}."
     )
     return waits.conclude("mismatched-collective", "low", summary, odd, *claim("It is out of step.", [work]))
 
@@ -250,7 +246,7 @@ def _out_of_step(waits: _Waits) -> Conclusion | None:
 def _all_arrived(waits: _Waits) -> Conclusion | None:
     """Recognises a collective that every rank entered with the same size, and that still did not finish."""
     works, story = waits.works.values(), waits.story
-    calls = {(work.facts.get("seq"), _call(work)) for work in works}
+    calls = {(work.facts.get("seq"), call_of(work)) for work in works}
     shaped = all("numel" in work.facts and "seq" in work.facts and work.facts["op"] not in _PAIRWISE for work in works)
     if not (waits.one_group and shaped and len(calls) == 1 and len(works) == story.size > 1):
         return None
@@ -289,6 +285,7 @@ _RULES: tuple[Callable[[_Waits], Conclusion | None], ...] = (
     _left_early,
     _silent,
     _out_of_step,
+    lambda waits: listed_calls(waits.story),
     _all_arrived,
     _undetermined,
 )

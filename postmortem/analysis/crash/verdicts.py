@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from postmortem.analysis.crash import deaths, endings, stalls, timeouts
 from postmortem.analysis.crash.advice import ADVICE
+from postmortem.analysis.crash.calls import listed_calls
 from postmortem.analysis.crash.moments import set_aside
 from postmortem.analysis.crash.story import Conclusion, Story
 from postmortem.analysis.crash.words import names
@@ -41,7 +42,7 @@ def conclude(story: Story) -> Conclusion | None:
         or (ended and not found.hosts)
         or (found.cause == "undetermined" and not story.of("exit", "relay", "lost-peer"))
     ):
-        return stalls.standing_warning(story) or found
+        return stalls.standing_warning(story) or listed_calls(story) or found
     return found
 
 

@@ -1,0 +1,66 @@
+"""Compares the collective calls that the ranks made, as their logs list them."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Mapping
+
+from postmortem.analysis.crash.story import Conclusion, Story, as_whos
+from postmortem.analysis.crash.words import claim, names
+from postmortem.analysis.wording import sentence
+from postmortem.model.events import Event
+
+# Those in which every member passes the same amount.
+_SYMMETRIC = re.compile(r"ALLREDUCE|BROADCAST|_?ALLGATHER(?:_BASE)?|_?REDUCE_?SCATTER(?:_BASE)?|REDUCE|BARRIER")
+
+
+def minority(calls: Mapping[int, Hashable]) -> set[int]:
+    """Those who depart from what more than half did."""
+    common, count = Counter(calls.values()).most_common(1)[0] if calls else (None, 0)
+    return {rank for rank, call in calls.items() if call != common} if 2 * count > len(calls) else set()
+
+
+def call_of(work: Event) -> str:
+    op, numel = work.facts["op"], work.facts.get("numel")
+    return f"{op} of {numel} elements" if numel and _SYMMETRIC.fullmatch(op) else op
+
+
+def calls_of(works: Mapping[int, Event]) -> dict[int, str]:
+    """Each rank's call, with its size if all tell theirs. A line that was cut off does not."""
+    sized = all("numel" in work.facts for work in works.values())
+    return {rank: call_of(work) if sized else work.facts["op"] for rank, work in works.items()}
+
+
+def sides(calls: Mapping[int, str]) -> str:
+    """`ranks 0, 1 called ALLREDUCE; rank 2 called BARRIER`."""
+    kinds = [call for call, _ in Counter(calls.values()).most_common(4)]
+    return "; ".join(f"{names(as_whos(r for r in calls if calls[r] == call))} called {call}" for call in kinds)
+
+
+def listed_calls(story: Story) -> Conclusion | None:
+    """Recognises, in NCCL's list of calls, a rank that made another call than its peers, or fewer."""
+    by_number: dict[int, dict[int, Event]] = {}
+    for event in story.of("call"):
+        if event.who.rank is not None and event.number("members") == story.size:
+            seen = by_number.setdefault(event.number("seq") or 0, {})
+            if event.who.rank in seen:
+                return None  # The numbers stand still, or are those of several communicators.
+            seen[event.who.rank] = event
+    last = {rank: seq for seq in sorted(by_number) for rank in by_number[seq]}
+    if len(last) < story.size or story.size < 2:
+        return None
+    for seq, works in sorted(by_number.items()):
+        calls = calls_of(works)
+        if len(set(calls.values())) > 1:
+            odd = minority(calls) if 2 * len(calls) > story.size else set()
+            shown = sorted(works.values(), key=lambda work: work.who.rank not in odd)
+            summary = f"The ranks made different calls as collective #{seq}: {sides(calls)}."
+            claims = claim("NCCL lists these calls.", shown)
+            return Conclusion("hang", "mismatched-collective", "medium", summary, shown, as_whos(odd), claims=claims)
+    least = min(last.values())
+    late = {rank for rank, seq in last.items() if seq == least}
+    if 2 * len(late) > story.size or story.of("finished"):
+        return None
+    summary = f"{sentence(names(as_whos(late)))} never entered collective #{least + 1}, as all the others did."
+    claims = claim("This is its last call in NCCL's list.", [by_number[least][rank] for rank in sorted(late)])
+    topics = ["logged-missed-collective"]
+    return Conclusion("hang", "missed-collective", "low", summary, [], as_whos(late), claims=claims, topics=topics)
