@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from dataclasses import dataclass
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
 from postmortem.probe import elf
 
@@ -17,16 +17,30 @@ _PROCESS_INFO = struct.Struct("<24xii24x80s")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*=")
 
 
+class Span(NamedTuple):
+    """Where a part of a file was mapped."""
+
+    start: int
+    end: int
+    offset: int
+    path: str
+
+
 @dataclass
 class Core:
+    image: elf.Elf
     pid: int
     parent: int
     arguments: list[str]
     environment: dict[str, str]
     """As at exec, secrets and all."""
     program: str | None
-    files: list[str]
+    spans: list[Span]
     cut_off: bool
+
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(span.path for span in self.spans))
 
 
 def read(path: str) -> Core:
@@ -41,17 +55,18 @@ def read(path: str) -> Core:
         notes = dict(_notes(image))
         pid, parent, summary = _PROCESS_INFO.unpack_from(notes[_NT_PRPSINFO])
         given = dict(struct.iter_unpack("<QQ", notes.get(_NT_AUXV, b"")))
-        files = list(_files(notes.get(_NT_FILE, bytes(16))))
+        spans = list(_spans(notes.get(_NT_FILE, bytes(16))))
     except (struct.error, KeyError) as error:
         raise ValueError("its notes are cut off or garbled") from error
     arguments, environment = _strings_of_exec(image, given)
     return Core(
+        image=image,
         pid=pid,
         parent=parent,
         arguments=arguments or summary.rstrip(b"\0").decode("utf-8", "replace").split()[:1],
         environment=environment,
-        program=next((file for start, end, file in files if start <= given.get(_AT_ENTRY, 0) < end), None),
-        files=list(dict.fromkeys(file for _, _, file in files)),
+        program=next((span.path for span in spans if span.start <= given.get(_AT_ENTRY, 0) < span.end), None),
+        spans=spans,
         cut_off=any(segment.offset + segment.file_size > len(image.data) for segment in image.segments),
     )
 
@@ -67,11 +82,11 @@ def _notes(image: elf.Elf) -> Iterator[tuple[int, bytes]]:
             at = start + (size + 3 & ~3)
 
 
-def _files(note: bytes) -> Iterator[tuple[int, int, str]]:
-    (count,) = struct.unpack_from("<Q", note)
+def _spans(note: bytes) -> Iterator[Span]:
+    count, page_size = struct.unpack_from("<QQ", note)
     names = note[16 + 24 * count :].decode("utf-8", "surrogateescape").split("\0")
-    for (start, end, _), name in zip(struct.iter_unpack("<3Q", note[16 : 16 + 24 * count]), names):
-        yield start, end, name
+    for (start, end, page), name in zip(struct.iter_unpack("<3Q", note[16 : 16 + 24 * count]), names):
+        yield Span(start, end, page * page_size, name)
 
 
 def _strings_of_exec(image: elf.Elf, given: dict[int, int]) -> tuple[list[str], dict[str, str]]:

@@ -6,13 +6,13 @@ import os
 import time
 from collections import Counter
 
-from postmortem.probe import corefile, doctor, facts, pyspy, runtimes, secrets, tools
+from postmortem.probe import corefile, corespace, doctor, facts, pyspy, runtimes, secrets, tools
 from postmortem.probe.folder import Folder
 from postmortem.probe.native import gdb
 from postmortem.probe.options import Options
 from postmortem.probe.source import Excerpts
 from postmortem.schema import capture as files
-from postmortem.schema import layout
+from postmortem.schema import layout, memory
 
 UNREADABLE_REMEDY = "Pass a whole, unpacked core. From systemd: coredumpctl dump PID -o core"
 _SAME_HOST = "Collect on the host, or in the image, where the job ran."
@@ -48,6 +48,9 @@ class CoreReader:
             self._folder.add_gap("The symbols", f"its program, {core.program}, is not here", _SAME_HOST, core.pid)
         if any(map(runtimes.PYTHON_FILE.search, core.files)):
             self._take_python(os.path.abspath(path), core.pid, place)
+            reading = corespace.read(core)
+            if reading:
+                self._folder.write(f"{place}/{memory.FILE}", reading)
         if self._options.native == "gdb":
             self._take_native(os.path.abspath(path), core, place)
         self._folder.save_manifest()

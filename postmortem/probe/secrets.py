@@ -141,7 +141,8 @@ def scrub(text: str, known: Iterable[str] = ()) -> str:
         text = text.replace(value, HIDDEN)
     if "PRIVATE KEY" in text:
         text = _PRIVATE_KEY.sub(HIDDEN, text)
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end in sorted(_lines_with_hints(text)):
         pieces += (text[done:start], _scrub_line(text[start:end]))
         done = end

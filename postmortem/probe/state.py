@@ -39,8 +39,10 @@ def read_state(process: procfs.Process) -> StateRecord | None:
 def read_bare_state(process: procfs.Process) -> StateRecord | None:
     """Only what the kernel tells without the lock on the process's memory, which a stuck thread may hold."""
     stat = process.stat()
+    if stat is None:
+        return None
     tasks = (_read_bare_task(process.pid, tid) for tid in procfs.list_numbers(f"/proc/{process.pid}/task"))
-    return stat and StateRecord(process.pid, round(time.time(), 3), stat.state, tasks=list(filter(None, tasks)))
+    return StateRecord(process.pid, round(time.time(), 3), stat.state, tasks=list(filter(None, tasks)))
 
 
 def _read_bare_task(pid: int, tid: int) -> TaskRecord | None:

@@ -9,7 +9,7 @@ import functools
 import json
 import re
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, ClassVar, Mapping, TypeVar
+from typing import Any, ClassVar, Mapping, TypeVar, cast
 
 from postmortem.schema import VERSION
 from postmortem.schema.layout import FORMAT_VERSION
@@ -163,7 +163,7 @@ def decode(kind: type[_Stored], data: bytes) -> _Stored:
 
 def from_row(kind: type[_Stored], row: Mapping[str, Any]) -> _Stored:
     """The record that a JSON object holds. The items of its lists and objects are left as they are."""
-    allowed = _allowed_types(kind)
+    allowed = _allowed_types(cast(type, kind))
     values = {name: value for name, value in row.items() if name in allowed}
     for name, value in values.items():
         if not isinstance(value, allowed[name]):

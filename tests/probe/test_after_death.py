@@ -12,7 +12,7 @@ import pytest
 from postmortem.probe import kernel
 from postmortem.probe.folder import Folder
 from postmortem.probe.logs import LogCopier
-from tests.probe.helpers import QUICK, RANK, STUCK, collect, start_stuck
+from tests.probe.helpers import QUICK, RANK, STUCK, collect, start_steady, start_stuck
 from tests.support.capture import report_on
 
 SECRET = {"DB_PASSWORD": "env-value-77b3"}
@@ -86,8 +86,11 @@ def test_a_core_gives_both_stacks_and_the_rank(sandbox):
     assert "-value-" not in dump.everything()
     assert "Program terminated with signal SIGABRT" in dump.last(job.pid, "gdb.txt").read_text()
     assert dump.json(dump.last(job.pid, "py-spy.json"))[0]["frames"][0]["name"] == "abort"
+    assert dump.json(dump.last(job.pid, "memory.json"))["versions"]["python"].startswith("3.8.")
     assert len(dump.manifest["gaps"]) == 2
-    assert [(rank["rank"], rank["pid"]) for rank in report_on(dump.folder)["ranks"]] == [(1, job.pid)]
+    (dump.folder / kernel.FILE).unlink(missing_ok=True)  # it tells of the whole machine
+    verdict = report_on(dump.folder)["verdict"]
+    assert (verdict["outcome"], verdict["cause"], verdict["culprits"]) == ("crash", "signal", [1])
 
 
 @pytest.mark.parametrize(("option", "message"), [("--core", "Cannot read nothing"), ("--logs", "no file or folder")])
@@ -95,3 +98,15 @@ def test_nothing_to_read(sandbox, option, message):
     done = sandbox.postmortem("collect", option, "nothing")
     assert done.returncode == 1
     assert message in done.stderr
+
+
+@pytest.mark.slow
+def test_a_core_of_a_forked_rank_tells_its_number_from_memory(sandbox):
+    job, pids = start_steady(sandbox)
+    pid = next(pid for pid in pids if pid != job.pid)
+    quickly = ["gdb", "-nx", "-batch", "-iex", "set auto-solib-add off", "-p", pid]
+    sandbox.run([*quickly, "-ex", "gcore core"], check=True)
+    sandbox.kill(-job.pid)
+    dump = collect(sandbox, "--core", "core", "--native", "none")
+    (sandbox.folder / "core").unlink()
+    assert (1, pid) in [(rank["rank"], rank["pid"]) for rank in report_on(dump.folder)["ranks"]]

@@ -106,7 +106,8 @@ def _nearest_symbols(library: elf.Elf, table: elf.Section, wanted: list[int]) ->
     for start in range(table.offset, table.offset + table.size, step):
         values += array("Q", library.data[start : min(start + step, table.offset + table.size)])[1::3]
     library.data.madvise(mmap.MADV_DONTNEED)
-    ordered, nearest = sorted(values), set()
+    ordered = sorted(values)
+    nearest: set[int] = set()
     for address in wanted:
         at = bisect.bisect(ordered, address) - 1
         if at >= 0:
