@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from postmortem.model.common import Gap
-from postmortem.parsers.nccl_ras_counts import Communicator, Place, findings, silent_processes
+from postmortem.model.common import Gap, Source
+from postmortem.parsers.nccl_ras_counts import Communicator, Silent, findings
 from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner
 
 _TOTALS = re.compile(r"(?:\d{1,7}\s+){2}(?:(?:\d{1,7}\s+){2})?(\d{1,7})")
@@ -47,7 +47,8 @@ class RasScanner(Scanner):
         self._current: tuple[Communicator, dict[str, _Tally]] | None = None
         self._tally: _Tally | None = None
         self._section = ""
-        self._silent: dict[Place, tuple[bool, Line]] = {}
+        self._silent: Silent = {}
+        self._silence_at = Source(self.log.name)
         self._unknown_lines = 0
 
     def feed(self, line: Line) -> Follow | None:
@@ -70,7 +71,8 @@ class RasScanner(Scanner):
             self._current = self._communicators.setdefault(text.split()[0], (communicator, {}))
             self._section, self._tally = text.split()[-1], None
         elif self._section in ("INCOMPLETE", "DEAD") and (found := _PROCESS.match(text)):
-            self._silent[found[2], int(found[1])] = self._section == "DEAD", line
+            self._silent[found[2], int(found[1])] = self._section == "DEAD"
+            self._silence_at = line.source
         else:
             return False
         return True
@@ -109,15 +111,12 @@ class RasScanner(Scanner):
         communicators = []
         for communicator, tallies in self._communicators.values():
             room -= (communicator.size + 1) * (len(tallies) + 1)
-            if tallies and room > 0:
-                self._fill_in(communicator, tallies)
+            if room > 0:
+                if tallies:
+                    self._fill_in(communicator, tallies)
                 communicators.append(communicator)
-        for finding in findings(communicators, self._job_size):
+        for finding in findings(communicators, self._job_size, self._silent, self._silence_at):
             self.log.emit(finding)
-        for dead in (True, False):
-            silent = {place: line for place, (is_dead, line) in self._silent.items() if is_dead == dead}
-            for gap in silent_processes(list(silent), dead, next(iter(silent.values())).source) if silent else ():
-                self.log.emit(gap)
 
     def _fill_in(self, communicator: Communicator, tallies: dict[str, _Tally]) -> None:
         """The ranks that are not named all have one count, where just one is left and as many ranks have it."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from postmortem.model.common import Gap, Source, Who
+from postmortem.model.events import Event
 from postmortem.model.findings import Finding
 from postmortem.model.progress import Collective, GroupProgress, Progress
 from postmortem.parsers.collectives import member_list
@@ -14,6 +15,8 @@ from postmortem.schema.layout import locate
 
 Place = tuple[str, int]
 """A node's address and a pid."""
+Silent = dict[Place, bool]
+"""The processes that did not answer, and whether each is considered dead."""
 
 ORIGIN = "NCCL RAS"
 _OPERATIONS = {
@@ -37,7 +40,9 @@ class Communicator:
     missing: set[int] = field(default_factory=set)
 
 
-def findings(communicators: list[Communicator], job_size: int | None) -> Iterator[Finding]:
+def findings(
+    communicators: list[Communicator], job_size: int | None, silent: Silent, source: Source
+) -> Iterator[Finding]:
     """`job_size` counts the job's GPUs."""
     spanning = [communicator for communicator in communicators if communicator.size == job_size]
     ranks = _global_ranks(spanning)
@@ -50,8 +55,9 @@ def findings(communicators: list[Communicator], job_size: int | None) -> Iterato
         for rank, group in _groups(communicator, members):
             if who_of.get(rank, Who()) != Who():
                 groups.setdefault(who_of[rank], (communicator.source, []))[1].append(group)
-    for who, (source, own) in groups.items():
-        yield Progress(who, source, ORIGIN, tuple(own))
+    for who, (first, own) in groups.items():
+        yield Progress(who, first, ORIGIN, tuple(own))
+    yield from _silence(silent, spanning if ranks is not None else [], source)
 
 
 def _global_ranks(spanning: list[Communicator]) -> dict[Place, int] | None:
@@ -87,11 +93,18 @@ def _groups(communicator: Communicator, members: tuple[int, ...] | None) -> Iter
         )
 
 
-def silent_processes(places: list[Place], dead: bool, source: Source) -> Iterator[Gap]:
-    if places:
-        named = ", ".join(f"{pid} on {node}" for node, pid in places[:_MOST_NAMED])
-        more = f" and {len(places) - _MOST_NAMED} more" if len(places) > _MOST_NAMED else ""
-        why = "NCCL RAS considers it dead" if dead else "it did not answer NCCL RAS"
-        yield Gap(
-            f"Process {named}{more}", f"{why} ({source})", "Run `postmortem collect` on that node, or read its log."
-        )
+def _silence(silent: Silent, spanning: list[Communicator], source: Source) -> Iterator[Finding]:
+    """One that only failed to answer may be busy. RAS calls it dead after a minute."""
+    dead = [place for place in silent if silent[place]]
+    for places, why in ((dead, "NCCL RAS considers it dead"), (silent.keys() - dead, "it did not answer NCCL RAS")):
+        if places:
+            named = ", ".join(f"{pid} on {node}" for node, pid in sorted(places)[:_MOST_NAMED])
+            more = f" and {len(places) - _MOST_NAMED} more" if len(places) > _MOST_NAMED else ""
+            remedy = "Run `postmortem collect` on that node, or read its log."
+            yield Gap(f"Process {named}{more}", f"{why} ({source})", remedy)
+    for whole in spanning[:1] if dead else ():
+        all_dead = len(dead) == len(silent) == len(whole.missing)
+        ranks = tuple(sorted(rank for rank in whole.missing if all_dead or silent.get(whole.places.get(rank, ("", 0)))))
+        if ranks:
+            text = f"NCCL RAS considers rank {', '.join(map(str, ranks[:_MOST_NAMED]))} dead"
+            yield Event("lost-peer", Who(), whole.source, text, named=ranks)

@@ -9,7 +9,7 @@ from postmortem.model.common import Source
 from postmortem.model.findings import Finding
 from postmortem.parsers.checked import of_type, table
 from postmortem.parsers.document import DocumentFormat
-from postmortem.parsers.nccl_ras_counts import Communicator, Place, findings, silent_processes
+from postmortem.parsers.nccl_ras_counts import Communicator, Place, findings
 
 # Asked over a socket, each setting's `OK` comes first.
 _START = re.compile(rb'\s*(?:OK\s+)*(?=\{\s*"(?:nccl_version|communicators)")')
@@ -25,25 +25,24 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
     stored = of_type(status["communicators"], list)
     communicators = [_communicator(each, source) for each in stored]
     processes = {place for communicator in communicators for place in communicator.places.values()}
-    yield from findings(communicators, len(processes))
     missing = {
         _place(rank): rank.get("status", {}).get("considered_dead") is True
         for each in stored
         for rank in each.get("missing_ranks", ())
     }
-    for dead in (True, False):
-        yield from silent_processes([place for place in missing if missing[place] == dead], dead, source)
+    yield from findings(communicators, len(processes), missing, source)
 
 
 def _communicator(stored: dict[str, Any], source: Source) -> Communicator:
     ranks, missing = of_type(stored["ranks"], list), of_type(stored.get("missing_ranks", []), list)
     size = of_type(stored["size"], int)
     # Communicators that were split from one another may share the first hash.
-    name = of_type(stored["hash"], str).removeprefix("0x") + of_type(stored.get("secondary_hash", ""), str)
+    name = f"{of_type(stored['hash'], str).removeprefix('0x'):0>16}/{of_type(stored.get('secondary_hash', ''), str)}"
     communicator = Communicator(name, source, size if size <= len(ranks) + len(missing) else 0)
     for rank in ranks:
         communicator.counts[of_type(rank["rank"], int)] = table(rank["collective_counts"], int)
     communicator.places = {of_type(rank["rank"], int): _place(rank) for rank in ranks + missing}
+    communicator.missing = {rank["rank"] for rank in missing}
     return communicator
 
 

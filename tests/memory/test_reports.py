@@ -2,10 +2,12 @@
 
 import io
 import json
+import random
 
 import pytest
 
 from postmortem.model.common import Gap, Who
+from postmortem.model.events import Event
 from postmortem.model.progress import Counters, Progress
 from postmortem.parsers.nccl_ras import RasScanner
 from postmortem.parsers.nccl_ras_json import DOCUMENT
@@ -71,7 +73,7 @@ def standings(found, name="00ab"):
         progress.who.rank: (group.entered, group.waiting, [(each.seq, each.op) for each in group.recent])
         for progress in found.all(Progress)
         for group in progress.groups
-        if group.name.startswith(name)
+        if name in group.name
     }
 
 
@@ -90,6 +92,7 @@ def test_a_dead_process_is_given_no_number():
     found = scanned(OVERVIEW + DEAD + BEHIND.format(ahead=5), RasScanner)
     assert standings(found) == expected((0, 1, 2, 6, 7), (3, 5))
     assert found.one(Gap).what == "Process 90 on 10.0.0.2" and "dead" in found.one(Gap).why
+    assert found.one(Event).named == (4,)
 
 
 def test_a_rank_within_a_smaller_communicator_is_not_taken_as_global():
@@ -136,6 +139,22 @@ def test_json_numbers_a_subgroup_by_the_communicator_that_spans_the_job():
 def test_json_without_one_order_of_all_gives_no_global_ranks(members):
     found = parsed(*(communicator(f"0x{index}", each, [1] * len(each)) for index, each in enumerate(members)))
     assert found and all(progress.who.rank is None and progress.who.pid for progress in found)
+
+
+@pytest.mark.parametrize("dead", [True, False])
+def test_json_names_a_missing_rank_only_once_it_is_dead(dead):
+    world = communicator("0xab", range(3), [5] * 3)
+    world["missing_ranks"] = [world["ranks"].pop(1) | {"status": {"unresponsive": True, "considered_dead": dead}}]
+    found = parsed(world)
+    assert standings(found, "ab").keys() == {0, 2} and found.one(Gap).what == "Process 91 on 10.0.0.1"
+    assert [event.named for event in found.all(Event)] == [(1,)] * dead
+
+
+def test_garbled_text_never_breaks_the_scanner():
+    rng, lines = random.Random(4), (OVERVIEW + DEAD + BEHIND.format(ahead=5) + SUBGROUP).splitlines(keepends=True)
+    for _ in range(300):
+        kept = [line if rng.random() < 0.85 else rng.choice(lines).replace("2", "999") for line in lines]
+        assert not any("postmortem's" in gap.why for gap in scanned("".join(kept), RasScanner).all(Gap))
 
 
 def test_in_a_capture_only_the_rank_names_a_process():
