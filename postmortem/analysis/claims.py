@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from postmortem.analysis.frames import user_frames
 from postmortem.analysis.graph import Meeting
-from postmortem.analysis.position import turns
+from postmortem.analysis.position import loop_left, turns
 from postmortem.analysis.scene import Scene
 from postmortem.analysis.subjects import Subject
-from postmortem.analysis.wording import at, counted, duration, quote_stack, sentence, verb
+from postmortem.analysis.trainers import hook_on, left_the_steps
+from postmortem.analysis.wording import at, counted, duration, place, quote_stack, sentence, verb
 from postmortem.model.diagnosis import Claim
 
 _MOST_KINDS = 4
@@ -24,7 +25,8 @@ def alike(subjects: Sequence[Subject]) -> list[list[Subject]]:
 def doing(subject: Subject) -> str:
     """`sleeping, in publish(), train.py:88`."""
     location = None if subject.blocker and subject.blocker.location == subject.own_location else subject.own_location
-    return subject.activity.phrase + (f", {at(location)}" if location else "")
+    hook = hook_on(subject.look.frames)
+    return subject.activity.phrase + (f" within {hook}" if hook else "") + (f", {at(location)}" if location else "")
 
 
 def are_doing(scene: Scene, subjects: Sequence[Subject]) -> str:
@@ -76,6 +78,17 @@ def behind(scene: Scene, subject: Subject, meeting: Meeting) -> list[Claim]:
             text = f"{sentence(scene.names([subject]))} is at {key[1]} = {value}; its peers are at {theirs[key]}."
             return [Claim(text, subject.source)]
     return []
+
+
+def left_the_loop(scene: Scene, subject: Subject, peer: Subject) -> Claim | None:
+    if left := loop_left(subject.look, peer.look, scene.code):
+        frame, header = left
+        text = f"It has left the loop at {place(frame._replace(line=header.line))}, which its peers are still in."
+        return Claim(text, subject.source, (header.text,))
+    if not subject.activity.plain and left_the_steps(subject.look, peer.look):
+        text = "It has come to the end of the epoch, while its peers are in one more step of it."
+        return Claim(text, subject.source, quote_stack(subject.look.frames))
+    return None
 
 
 def stillness(scene: Scene, subjects: Sequence[Subject]) -> list[Claim]:

@@ -15,11 +15,11 @@ from postmortem.model.job import Job
 def diagnose_job(job: Job) -> Diagnosis:
     scene = Scene(job)
     looked = verdict_of(scene, rule_on(scene))
-    judged, timeline = judge(job, looked if scene.seen or looked.cause != "undetermined" else None)
-    verdict = judged or looked
+    judged = judge(job, looked if scene.seen or looked.cause != "undetermined" else None)
+    verdict = judged.verdict or looked
     blame = blames(scene, verdict)
     nodes, edges = folded_graph(scene, blame)
-    return Diagnosis(
+    diagnosis = Diagnosis(
         verdict,
         noun=scene.noun,
         job=job.id,
@@ -29,9 +29,9 @@ def diagnose_job(job: Job) -> Diagnosis:
         nodes=nodes,
         edges=edges,
         progress=progress_views(scene, moving=verdict.outcome == "healthy"),
-        timeline=timeline,
         code=code_around(job, verdict.location),
         environment=environment(job),
         memory_curves=tuple(job.memory_curves),
         gaps=gaps(scene, looked_at_ranks=bool(scene.seen)),
     )
+    return judged.complete(diagnosis)

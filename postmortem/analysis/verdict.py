@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from postmortem.analysis.frames import library_path
 from postmortem.analysis.rules.absent import absent_rank
 from postmortem.analysis.rules.mismatch import different_operations, different_places, wait_cycle
 from postmortem.analysis.rules.moving import moving_job
@@ -18,8 +17,8 @@ from postmortem.analysis.rules.unexplained import (
 )
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.tables.advice import ADVICE
-from postmortem.analysis.tables.libraries import TRAINERS
 from postmortem.analysis.tables.recorded_advice import RECORDED_ADVICE
+from postmortem.analysis.trainers import trainer_on
 from postmortem.analysis.wording import place, plural
 from postmortem.model.diagnosis import Verdict
 
@@ -64,16 +63,6 @@ def verdict_of(scene: Scene, ruling: Ruling) -> Verdict:
     )
 
 
-def _trainer(scene: Scene, ruling: Ruling) -> str | None:
-    """The outermost training framework on the stack of a culprit, or failing that of a peer."""
-    for subject in (*ruling.culprits[:1], *scene.waiting[:1]):
-        paths = [library_path(frame.file) or "" for frame in reversed(subject.look.frames)]
-        for path in paths:
-            if name := next((name for start, name in TRAINERS.items() if path.startswith(start)), None):
-                return name
-    return None
-
-
 def _next_steps(scene: Scene, ruling: Ruling) -> tuple[str, ...]:
     who = scene.names(ruling.culprits) or f"some {plural(scene.noun, 2)}"
     words = {
@@ -86,7 +75,8 @@ def _next_steps(scene: Scene, ruling: Ruling) -> tuple[str, ...]:
     topics = ruling.topics or [ruling.cause]
     if scene.is_partial and ruling.outcome == "hang" and ruling.suspects:
         topics = [*topics, "unseen-ranks"]
-    trainer = _trainer(scene, ruling)
+    stacks = (subject.look.frames for subject in (*ruling.culprits[:1], *scene.waiting[:8]))
+    trainer = next(filter(None, map(trainer_on, stacks)), None)
     steps: list[str] = []
     for topic in topics:
         keys = (f"{topic}/{trainer}", f"{topic}/{scene.runtime}", topic)

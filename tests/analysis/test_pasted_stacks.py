@@ -72,6 +72,23 @@ def test_the_master_alone_in_xm_save_is_told_that_every_core_must_call_it(tmp_pa
     assert verdict.next_steps[0].startswith("Every core must call `xm.save`")
 
 
+def test_of_two_cores_the_one_that_has_ended_is_at_fault_and_of_many_the_master_that_stays(tmp_path):
+    reducing, ended = [f"mesh_reduce ({XM}:1400)", *LOOP], ["_shutdown (threading.py:1590)"]
+    assert ruling(tmp_path, ranks(reducing, ended)) == ("hang", "early-exit", [1])
+    assert ruling(tmp_path, ranks(reducing, ended, ended)) == ("hang", "mismatched-collective", [0])
+
+
+def test_under_lightning_the_hook_is_named_and_the_advice_is_its_own(tmp_path):
+    fit = ["run (lightning/pytorch/loops/fit_loop.py:218)", "<module> (fit.py:90)"]
+    step = [ALL_REDUCE[0], "advance (lightning/pytorch/loops/training_epoch_loop.py:352)", *fit]
+    hook = "on_train_epoch_end (lightning/pytorch/callbacks/model_checkpoint.py:493)"
+    end = [f"barrier ({C10D}:4600)", hook, "on_advance_end (lightning/pytorch/loops/fit_loop.py:484)", *fit]
+    verdict = diagnosis_of(tmp_path, ranks(step, end)).verdict
+    assert (verdict.cause, verdict.culprits) == ("early-exit", (1,))
+    assert "Lightning's on_train_epoch_end" in verdict.summary
+    assert "limit_train_batches" in verdict.next_steps[0]
+
+
 def test_a_jax_process_in_its_exit_hook_yields_to_one_that_is_stuck(tmp_path):
     stuck = ["readinto (socket.py:706)", "fetch (fit.py:8)", *LOOP]
     assert ruling(tmp_path, ranks(JAX_BARRIER, JAX_EXIT, stuck)) == ("hang", "io-stall", [2])

@@ -4,12 +4,12 @@ from collections import Counter
 
 from postmortem.analysis import claims, motion
 from postmortem.analysis.graph import Meeting
-from postmortem.analysis.position import loop_left, rank_condition
+from postmortem.analysis.position import rank_condition
 from postmortem.analysis.rules.own_stall import OWN_CAUSES, own_topics, what_holds_it
 from postmortem.analysis.rules.sides import lone_caller
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.subjects import Subject
-from postmortem.analysis.wording import at, counted, place, sentence, verb
+from postmortem.analysis.wording import at, counted, sentence, verb
 from postmortem.model.diagnosis import Cause, Claim, Outcome
 
 _DONE = ("finished", "exiting", "gone")
@@ -148,12 +148,8 @@ def _is_working_through(culprit: Subject) -> bool:
 
 
 def _left_loop_claim(scene: Scene, culprit: Subject, meeting: Meeting) -> list[Claim]:
-    for waiter in scene.waits.waiters(meeting, most=1):
-        if left := loop_left(culprit.look, waiter.look, scene.code):
-            frame, header = left
-            text = f"It has left the loop at {place(frame._replace(line=header.line))}, which its peers are still in."
-            return [Claim(text, culprit.source, (header.text,))]
-    return []
+    found = (claims.left_the_loop(scene, culprit, waiter) for waiter in scene.waits.waiters(meeting, most=1))
+    return list(filter(None, found))
 
 
 def _overtaken_claim(scene: Scene, culprit: Subject) -> list[Claim]:

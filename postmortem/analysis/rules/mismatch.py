@@ -13,6 +13,7 @@ from postmortem.analysis.position import turns
 from postmortem.analysis.rules.sides import Sides, calls_as_master, departure, disagreement, sides_by
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.subjects import Subject
+from postmortem.analysis.trainers import hook_on
 from postmortem.analysis.wording import at, plural
 from postmortem.model.progress import Collective
 
@@ -102,7 +103,7 @@ def different_places(scene: Scene) -> Ruling | None:
         return None  # pipeline stages differ by right
     if len({meeting.group for meeting in scene.meetings}) > 1 or all(map(_has_pending_record, present)):
         return None  # the records, which agree, know better
-    sides = sides_by(present, lambda subject: user_frames(subject.look.frames))
+    sides = sides_by(present, lambda subject: (user_frames(subject.look.frames), hook_on(subject.look.frames)))
     if len(sides) == 1:
         finer = (_different_shapes, _different_turns, _different_programs) if scene.is_whole else ()
         return next(filter(None, (rule(scene, present) for rule in finer)), None)

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from postmortem.analysis import claims
-from postmortem.analysis.frames import last_name
-from postmortem.analysis.position import loop_left, rank_condition
+from postmortem.analysis.position import rank_condition
 from postmortem.analysis.scene import Ruling, Scene
 from postmortem.analysis.subjects import Subject
+from postmortem.analysis.trainers import call_that_all_must_make
 from postmortem.analysis.wording import counted, place, sentence, verb
 from postmortem.model.diagnosis import Claim
 
-_MASTER_CALLS = frozenset(("save", "mesh_reduce", "rendezvous"))
 _MOST_SIDES = 3
 
 Sides = list[list[Subject]]
@@ -40,13 +39,8 @@ def departure(scene: Scene, sides: Sides, tell: Callable[[Subject], str], lead: 
             most, rest, decided = sides[sides[0] is marked[0]], marked[0], True
     shown = [*[side for side in sides if side is not most][: _MOST_SIDES - 1], most]
     told = [f"{scene.names(side)} {verb(len(side), 'is', 'are')} {tell(side[0])}" for side in shown]
-    found = [
-        Claim(sentence(text) + ".", side[0].progress_source or side[0].source)
-        for text, side in zip(told, shown, strict=True)
-    ]
-    found = (
-        claims.whereabouts(scene, [*rest, *most]) + (found if most[0].groups else []) + claims.stillness(scene, most)
-    )
+    found = claims.whereabouts(scene, rest) + claims.whereabouts(scene, most) + claims.stillness(scene, most)
+    found.insert(1, Claim(f"{lead}.", rest[0].progress_source or rest[0].source, tuple(told)))
     details = sentence("; ".join(told)) + "."
     if not decided:
         everyone = [subject for side in sides for subject in side]
@@ -61,7 +55,7 @@ def departure(scene: Scene, sides: Sides, tell: Callable[[Subject], str], lead: 
     summary = f"{who} {verb(len(rest), 'is', 'are')} out of step with {peers}. {lead}: {'; '.join(told)}."
     ruling = Ruling("hang", "mismatched-collective", scene.confidence(), summary, rest, [], found)
     _explain(scene, ruling, most[0])
-    if ruling.topics and (call := _master_call(rest[0])):
+    if ruling.topics and (call := call_that_all_must_make(rest[0].look.frames)):
         wait = verb(len(most), "waits", "wait")
         ruling.summary = f"{who} alone {verb(len(rest), 'calls', 'call')} {call}; {peers} {wait} elsewhere. {details}"
     return ruling
@@ -72,7 +66,7 @@ def _shows_its_fault(scene: Scene, subject: Subject, other: Subject) -> bool:
     if calls_as_master(other) and _own_condition(scene, other, subject):
         return False
     as_master = calls_as_master(subject) and _own_condition(scene, subject, other)
-    return bool(as_master or loop_left(subject.look, other.look, scene.code))
+    return bool(as_master or claims.left_the_loop(scene, subject, other))
 
 
 def _own_condition(scene: Scene, subject: Subject, other: Subject) -> Claim | None:
@@ -89,32 +83,26 @@ def _explain(scene: Scene, ruling: Ruling, peer: Subject) -> None:
     """Make the cause and the advice more specific, where the culprit's place in the code shows how it went astray."""
     first = ruling.culprits[0]
     condition = _own_condition(scene, first, peer)
-    left = loop_left(first.look, peer.look, scene.code)
+    left = claims.left_the_loop(scene, first, peer)
     if left and not (condition and calls_as_master(first)):
-        frame, header = left
-        loop = place(frame._replace(line=header.line))
         ruling.cause = "early-exit"
         ruling.summary = (
             f"{sentence(scene.names(ruling.culprits))} left the loop early; the others wait for one more step. "
-            f"{verb(len(ruling.culprits), 'It is', 'They are')} {claims.doing(first)}, past the loop at {loop}."
+            f"{verb(len(ruling.culprits), 'It is', 'They are')} {claims.doing(first)}."
         )
-        ruling.claims.insert(1, Claim(f"Its peers are still in the loop at {loop}.", peer.source, (header.text,)))
-    elif calls_as_master(first) or (condition and first.rank.number == 0):
-        ruling.topics = ["master-only-save" if _master_call(first) == "xm.save" else "master-only"]
+        ruling.claims.insert(1, left)
+    elif call_that_all_must_make(first.look.frames) or (condition and first.rank.number == 0):
+        ruling.topics = [
+            "master-only-save" if call_that_all_must_make(first.look.frames) == "xm.save" else "master-only"
+        ]
     elif not first.waits_for_peers:
         ruling.cause = "missed-collective"
     if condition:
         ruling.claims.insert(1, condition)
 
 
-def _master_call(subject: Subject) -> str | None:
-    """The outermost call on its stack of those that users tend to make on the master alone."""
-    calls = (last_name(frame) for frame in reversed(subject.look.frames) if (frame.file or "").endswith("xla_model.py"))
-    return next((f"xm.{call}" for call in calls if call in _MASTER_CALLS), None)
-
-
 def calls_as_master(subject: Subject) -> bool:
-    return subject.rank.number in (0, None) and _master_call(subject) is not None
+    return subject.rank.number in (0, None) and call_that_all_must_make(subject.look.frames) is not None
 
 
 def lone_caller(scene: Scene, ended: list[Subject]) -> Ruling | None:
@@ -122,7 +110,9 @@ def lone_caller(scene: Scene, ended: list[Subject]) -> Ruling | None:
     callers = scene.waiting
     if not callers or len(callers) > len(ended) or callers[0].activity.state in ("starting", "exiting"):
         return None
-    if not all(_own_condition(scene, caller, ended[0]) or calls_as_master(caller) for caller in callers):
+    # One sign will do against a minority. On a tie a victim could show either, so it takes both.
+    enough = all if len(callers) == len(ended) else any
+    if not all(enough((_own_condition(scene, caller, ended[0]), calls_as_master(caller))) for caller in callers):
         return None
     first = callers[0]
     summary = (

@@ -45,12 +45,4 @@ STANDARD_LIBRARY = _names(
 # A wait inside these may be for the other ranks, whatever it looks like.
 COORDINATORS = _names("deepspeed horovod jax jaxlib mpi4py orbax ray torch torch_xla")
 
-# By the package that a stack passes through: the name that its users know.
-TRAINERS = {
-    "lightning": "Lightning",
-    "pytorch_lightning": "Lightning",
-    "lightning_fabric": "Lightning",
-    "transformers/trainer": "Trainer",
-    "accelerate": "Accelerate",
-    "torch/distributed/fsdp": "FSDP",
-}
+from postmortem.analysis.tables.trainers import TRAINERS as TRAINERS  # noqa: E402
