@@ -68,6 +68,11 @@ class PodScanner(Scanner):
             self._name_indent = indent
         elif key == "name" and self._name_indent is not None and 0 < indent - self._name_indent <= 4:
             self._pod, self._name_indent = value[:100], None
+        elif key == "RANK" and value.isdecimal() and len(value) < 8 and self._pod:
+            facts = {"pod": "yes", "pod_rank": value}
+            self.log.emit(
+                Event("member", Who(host=self._pod), line.source, line.text, witness="host", facts=facts), "pod"
+            )
         elif key in ("Node", "nodeName"):
             self._facts["machine"] = value.partition("/")[0][:100]
         elif key in ("State", "Last State", "state", "lastState"):

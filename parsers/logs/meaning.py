@@ -13,7 +13,7 @@ from postmortem.parsers.logs.rows import N, Row
 from postmortem.parsers.logs.tables import ROWS
 from postmortem.parsers.text.stamps import parse_stamp
 
-MAX_TEXT = 600
+_MAX_TEXT = 1000
 _READ = 2500
 _MOST_NUMBERS = 1024
 
@@ -65,6 +65,11 @@ def read(text: str, triggers: Iterable[str] | None = None) -> Reading | None:
     return None
 
 
+def clipped(text: str) -> str:
+    """No word is cut, since half a secret would not be recognised as one."""
+    return text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT].rpartition(" ")[0] + " ..."
+
+
 def numbers(text: str) -> tuple[int, ...]:
     """Those of a list such as `0-2, 5`."""
     spans = (range(int(low), int(high or low) + 1) for low, high in _RANGE.findall(text))
@@ -95,12 +100,16 @@ def understood(bare: Event, reading: Reading) -> Iterator[Event]:
         who = Who(host=who.host, node=who.node, task=own_task)
     elif row.kind == "finished" or bare.text.startswith("Exception in device="):
         who = with_own_rank(who, bare.text)
-    stated: dict[str, Any] = {name: facts.pop(name) for name in Who._fields if name in facts}
-    who = who._replace(**{name: value if name == "host" else int(value) for name, value in stated.items()})
+    stated: dict[str, Any] = {
+        name: facts.pop(name) if name == "host" else int(facts.pop(name)) for name in Who._fields if name in facts
+    }
+    who = who._replace(**stated) if stated else who
 
     signal, status = ending(int(facts.pop("code"))) if "code" in facts else (None, None)
     signal = signal or signal_named(facts.pop("signal", "")) or ("SIGABRT" if row.kind == "signal" else None)
     time = parse_stamp(facts.pop("time", ""))
+    if time and bare.time and bare.stamped:
+        facts.setdefault("collected", str(int(bare.time.seconds)))
     tasks = numbers(facts.pop("tasks", ""))
     event = replace(
         bare,
@@ -111,7 +120,7 @@ def understood(bare: Event, reading: Reading) -> Iterator[Event]:
         signal=signal,
         status=status,
         named=numbers(facts.pop("named", "")),
-        time=bare.time if bare.stamped else time or bare.time,
+        time=time or bare.time,
         stamped=bare.stamped or time is not None,
         facts=facts | {"vague": "yes"} if row.vague else facts,
     )
@@ -128,4 +137,4 @@ def of_exception(bare: Event, triggers: Iterable[str] | None = None) -> Event:
         event = next(understood(bare, reading))
         # A failed check that was raised, and did not abort, is an exception like any other.
         bare = bare if event.topic == "check-failed" else event
-    return replace(bare, text=bare.text[:MAX_TEXT])
+    return replace(bare, text=clipped(bare.text))

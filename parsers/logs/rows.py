@@ -29,6 +29,9 @@ class Row(NamedTuple):
     - `mine`, `peer`, `theirs`: the two sides of a mismatch;
     - `arrived`, `expected`, `first`, `barrier`: who came to a meeting;
     - `job`, `victim`, `name`, `reason`, `epoch`: a Slurm job, the pid and name of a killed child, why, and when.
+
+    The scanner adds `level`, `tid` and `repeated` from the prefixes; `collected`, the seconds of a collector's stamp
+    before the writer's own; and for a traceback `context`, `tangled` and `uncaught`.
     """
 
     kind: Kind

@@ -89,6 +89,11 @@ class LogScanner(Scanner):
         time = line.time
         facts = {name: line.fields[name] for name in ("level", "repeated", "tid") if name in line.fields}
         text = line.text.strip(" \t|")
+        if time and len(stamps := line.stamps) > 1:
+            if time.clock == "boot" and "program" in line.fields:
+                time = stamps[0]
+            else:
+                facts["collected"] = str(int(stamps[0].seconds))
         return Event(
             "exception", line.who, line.source, text, (), time or self.log.last_time(), bool(time), facts=facts
         )
@@ -195,21 +200,21 @@ class LogScanner(Scanner):
 
     def _clarifies(self, message: _Message, line: Line) -> bool:
         """Take a line that says what a vague message, or an exception with no words, was about."""
-        event, text = message.event, line.text.strip()
+        event, text = message.event, line.text.strip(" \t|")
         wordless = event.text.endswith(":") and event.kind == "exception"
         if not text or not (wordless or "vague" in event.facts) or event.witness != "self" or "level" in line.fields:
             return False
         reading = meaning.read(text, line.triggers)
         if wordless and not reading:
-            message.event = replace(event, text=f"{event.text} {text}"[: meaning.MAX_TEXT])
+            message.event = replace(event, text=meaning.clipped(f"{event.text} {text}"))
         elif reading and reading.row.witness == "self" and reading.row.kind not in (*_QUIET, "finished", "sigterm"):
             if reading.row.topic != "check-failed" and reading.row.kind == "signal":
                 return False
             if reading.row.vague and event.kind != "aborted" and reading.row.kind in ("aborted", "signal", "exception"):
                 return True
             facts = {name: value for name, value in event.facts.items() if name != "vague"}
-            lines = (*(event.lines or (event.text,)), text[: meaning.MAX_TEXT])[-4:]
-            clearer = replace(event, text=text[: meaning.MAX_TEXT], facts=facts, lines=lines)
+            lines = (*(event.lines or (event.text,)), meaning.clipped(text))[-4:]
+            clearer = replace(event, text=meaning.clipped(text), facts=facts, lines=lines)
             message.event = next(meaning.understood(clearer, reading))
             message.message.append(text)
         else:
@@ -232,7 +237,7 @@ class LogScanner(Scanner):
                 self._watch *= self._steps < _STEPS_ENOUGH
         if reading:
             for event in meaning.understood(self._bare(line), reading):
-                self._open(replace(event, text=event.text[: meaning.MAX_TEXT]), line)
+                self._open(replace(event, text=meaning.clipped(event.text)), line)
 
     def _is_news(self, line: Line, reading: meaning.Reading) -> bool:
         said = (line.who, reading.row.triggers, *reading.groups.values())

@@ -21,5 +21,8 @@ def step_in(line: Line) -> Event | None:
         return None
     count = _COUNT.search(text)
     facts = {"step": count[1] or count[2]} if count else {}
-    time = line.time
+    stamps = line.stamps
+    time = stamps[-1] if stamps else None
+    if len(stamps) > 1:
+        facts["collected"] = str(int(stamps[0].seconds))
     return Event("step", with_own_rank(line.who, text), line.source, text.strip(), (), time, bool(time), facts=facts)

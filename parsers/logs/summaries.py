@@ -59,6 +59,8 @@ class Summary:
         signal, status = ending(int(fields["code"]))
         time = parse_stamp(fields.get("time", ""))
         facts = {"agent": "yes", **({"root": "yes"} if self._root else {})}
+        if time and line.time:
+            facts["collected"] = str(int(line.time.seconds))
         self._root = False
         text = f"rank {rank} (local_rank {local_rank}): " * (rank is not None) + " ".join(line.text.split())
         event = Event("exit", self.who, line.source, text, time=time, stamped=time is not None, witness="launcher")

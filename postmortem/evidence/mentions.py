@@ -15,6 +15,8 @@ from postmortem.model.job import Process
 _TORCHRUN_FOLDER = re.compile(r"(?:^|/)attempt_\d+/(\d{1,4})/[^/]+$")
 _SPAWNERS = ("multiprocessing/spawn.py", "futures/process.py", "/pjrt.py", "distributed/run.py")
 _MOST_LOCAL_RANKS = 16
+_MOST_GAPS = 16
+"""For each rank that a log mentions."""
 
 
 class Mentions:
@@ -45,11 +47,16 @@ class Mentions:
                 roll.process(identity.who, identity.source, identity.origin)
         known = {process.who.rank for process in roll.processes}
         # The latest mention first: an earlier attempt gave the same rank another pid.
-        for event in sorted(events[::-1], key=lambda event: event.who.pid is None):
+        for event in sorted(events, key=lambda event: event.who.pid is not None)[::-1]:
             for who in (event.who, *(Who(rank=rank) for rank in event.named)):
                 if who.rank is not None and who.rank not in known:
                     known.add(who.rank)
                     roll.process(who, event.source, "the log")
+        numbers = known - {None}
+        if events and len(numbers) > 1 and not any(process.samples for process in roll.processes):
+            highest = max(rank or 0 for rank in numbers)
+            for rank in set(range(highest if highest < _MOST_GAPS * len(numbers) else 0)) - numbers:
+                roll.process(Who(rank=rank), events[0].source, "a gap between the ranks in the log")
         versions = {
             name.removeprefix("version_"): value
             for event in events
@@ -224,12 +231,15 @@ def _by_sole_writer(events: list[Event]) -> list[Event]:
         by_host[event.who.host] |= {event.who.rank} if event.who.rank is not None else set()
     one_a_pod = len(by_host) > 2 and all(len(ranks) <= 1 for host, ranks in by_host.items() if host) and not shared
 
+    # A pod's RANK is that of its launcher, if it has one.
+    stated = {e.who.host: e.number("pod_rank") for e in events if "pod_rank" in e.facts and not shared}
+
     def rank_of(event: Event) -> int | None:
         pod = event.who.host
         if pod and one_a_pod and by_host[pod] and (event.witness == "self" or "pod" in event.facts):
             return min(by_host[pod])
         if pod and "pod" in event.facts:
-            return by_stem.get(pod, by_stem.get(pod.rpartition("-")[0]))
+            return by_stem.get(pod, by_stem.get(pod.rpartition("-")[0], stated.get(pod) if sole or one_a_pod else None))
         return sole.get(event.source.file) if event.witness == "self" or "shell" in event.facts else None
 
     return [_with(event, rank_of(event)) for event in events]

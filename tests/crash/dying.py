@@ -5,7 +5,7 @@ import signal
 from dataclasses import replace
 
 from tests.support.catalogue import XLA_PROCESSES, plant
-from tests.support.launch import LOG, PATIENCE, start_job
+from tests.support.launch import LOG, PATIENCE, command_of, start_job
 from tests.support.runtimes import program
 
 SCRIPT = "/srv/train/train_mortal.py"
@@ -34,9 +34,13 @@ def log_of(sandbox, launcher, fault):
         job = sandbox.start(_command(sandbox, launcher, fault), log=LOG, cwd="/srv/run")
         job.wait(PATIENCE)
         return job.log
-    if fault != "kill":
-        return start_job(sandbox, plant(XLA_PROCESSES, fault, CULPRIT, ends=True)).launcher.log
-    running = start_job(sandbox, replace(XLA_PROCESSES, pace=0.03))
-    sandbox.kill(running.pids[CULPRIT], signal.SIGKILL)
-    running.launcher.wait(PATIENCE)
-    return running.launcher.log
+    if fault == "kill":
+        running = start_job(sandbox, replace(XLA_PROCESSES, pace=0.03))
+        sandbox.kill(running.pids[CULPRIT], signal.SIGKILL)
+        job = running.launcher
+    else:
+        # The pool holds one core's exception back for ever, so that only one on all cores ends the job.
+        scenario = plant(XLA_PROCESSES, fault, *(range(XLA_PROCESSES.size) if fault == "raise" else [CULPRIT]))
+        job = sandbox.start(command_of(scenario, sandbox.python("xla")), log=LOG, cwd="/srv/run")
+    job.wait(PATIENCE)
+    return job.log

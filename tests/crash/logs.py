@@ -1,4 +1,5 @@
 """Pieces of logs, in the forms that runtimes and launchers print, and the verdict on files made of them."""
+# ruff: noqa: E501 (a log has long lines)
 
 from postmortem.api.diagnose import diagnose
 
@@ -13,7 +14,7 @@ GLOO_TIMEOUT = "RuntimeError: [gloo/unbound_buffer.cc:81] Timed out waiting 1800
 CUDA_OOM = (
     "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 1 has a total capacity of 80 GiB"
 )
-JAX_VICTIM = "F0304 10:02:00.000000 77 client.h:77] Terminating process because the JAX distributed service detected fatal errors."  # noqa: E501
+JAX_VICTIM = "F0304 10:02:00.000000 77 client.h:77] Terminating process because the JAX distributed service detected fatal errors."
 BROKEN_POOL = "concurrent.futures.process.BrokenProcessPool: A process in the process pool was terminated abruptly"
 
 
@@ -56,7 +57,7 @@ def watchdog(rank, seq=42, op="ALLREDUCE", numel=1024, group=0, within=None, tim
     counters = f"PG status: last enqueued work: {seq}, last completed work: {seq - 1}"
     return prefixed(
         _c10(rank, time),
-        f"[Rank {within}] Watchdog caught collective operation timeout: {work} ran for 600010 milliseconds before timing out.",  # noqa: E501
+        f"[Rank {within}] Watchdog caught collective operation timeout: {work} ran for 600010 milliseconds before timing out.",
         f"{_group(within, group)}  failure detected by watchdog at work sequence id: {seq} {counters}",
         f"[Rank {within}] To avoid data inconsistency, we are taking the entire process down.",
     )

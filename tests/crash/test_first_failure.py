@@ -1,12 +1,32 @@
 """The first failure wins, and what follows from it is no cause."""
+# ruff: noqa: E501 (a log has long lines)
 
 import json
 
 import pytest
 
 from tests.crash.logs import (
-    BAD_LABEL, BROKEN_POOL, CLOSED, CUDA_OOM, GLOO_TIMEOUT, IN_ALL_REDUCE, SITE, TRAINING, agent, cancelled, check,
-    diagnosis_of, jax_barrier, lost, prefixed, steps, text, torchrun, traceback, unhealthy, watchdog,
+    BAD_LABEL,
+    BROKEN_POOL,
+    CLOSED,
+    CUDA_OOM,
+    GLOO_TIMEOUT,
+    IN_ALL_REDUCE,
+    SITE,
+    TRAINING,
+    agent,
+    cancelled,
+    check,
+    diagnosis_of,
+    jax_barrier,
+    lost,
+    prefixed,
+    steps,
+    text,
+    torchrun,
+    traceback,
+    unhealthy,
+    watchdog,
 )  # fmt: skip
 
 HANDLING = ["", "During handling of the above exception, another exception occurred:", ""]
@@ -88,6 +108,8 @@ CASES = {
     "shapes that differ, one against one": ([mismatch(0, 8, 1, 9), mismatch(1, 9, 0, 8)], "crash mismatched-collective"),
     "a link that fails": (["n1:5:9 [0] NCCL WARN NET/IB : Got completion from peer 192.0.2.4<1> with error 12", watchdog(0), watchdog(1), watchdog(2), torchrun({0: -6}, [1, 2, 3])], "crash fabric"),
     "a link error because a peer died": ({"a.log": "n1:5:9 [0] NCCL WARN NET/IB : Got completion from peer 192.0.2.4<1> with error 12", "b.log": torchrun({9: -11}, [8], 8, "n2")}, "crash signal 9"),
+    "an exit with no word, among victims": ([lost(0, 1), torchrun({0: 1, 1: 1, 2: 3})], "crash undetermined 2"),
+    "JAX's victims of a missed heartbeat": (["Segmentation fault", [traceback("jax.errors.JaxRuntimeError: INTERNAL: Barrier failed because: Task 1 heartbeat timeout.")] * 2], "crash signal 1"),
     "victims alone": ([lost(0, 1), torchrun({0: 1, 1: 1})], "crash undetermined"),
     "a summary alone": (torchrun({1: 1}, [0, 2, 3]), "crash undetermined"),
     "prose": (["Could this be a Segmentation fault, or out of memory? It was Killed once, I think."], "unknown undetermined"),

@@ -1,12 +1,28 @@
 """The kernel's and the scheduler's records, earlier attempts, and clocks that differ."""
+# ruff: noqa: E501 (a log has long lines)
 
 import json
 
 import pytest
 
 from tests.crash.logs import (
-    BAD_LABEL, CUDA_OOM, JAX_VICTIM, TRAINING, agent, cancelled, check, diagnosis_of, lost, oom_kill, prefixed, steps,
-    torchrun, traceback, unhealthy, watchdog, xid,
+    BAD_LABEL,
+    CUDA_OOM,
+    JAX_VICTIM,
+    TRAINING,
+    agent,
+    cancelled,
+    check,
+    diagnosis_of,
+    lost,
+    oom_kill,
+    prefixed,
+    steps,
+    torchrun,
+    traceback,
+    unhealthy,
+    watchdog,
+    xid,
 )  # fmt: skip
 
 KILLED = torchrun({2: -9}, [0, 1, 3])
@@ -20,6 +36,30 @@ SACCT = ["JobID  JobName  State  ExitCode", "70  train  TIMEOUT  0:0", "77  trai
 
 def described(pod, *lines):
     return [f"Name:             {pod}", "Namespace:        default", "Node:             gke-a/192.0.2.3", lines]
+
+
+def waiting(rank):
+    return [
+        f"rank {rank}:",
+        f"Process {1000 + rank}: python train.py",
+        "Python v3.11.7 (/usr/bin/python3.11)",
+        "",
+        f'Thread {1000 + rank} (idle): "MainThread"',
+        "    all_reduce (torch/distributed/distributed_c10d.py:2501)",
+        "    fit (train.py:41)",
+        "",
+    ]
+
+
+def core(caller):
+    return [
+        "Program terminated with signal SIGABRT, Aborted.",
+        "[Current thread is 1 (Thread 0x7f01 (LWP 90))]",
+        "",
+        "Thread 1 (Thread 0x7f01 (LWP 90)):",
+        "#0  0x00007f02 in abort () from /lib/libc.so.6",
+        f"#1  0x00007f03 in {caller} () from /lib/libtorch.so",
+    ]
 
 
 def pod_json(name, reason):
@@ -53,6 +93,12 @@ CASES = {
     "an Xid that a program causes": ({"job.log": traceback(LAUNCH_FAILURE, 1), "dmesg": xid(31)}, "crash exception 1"),
     "an Xid beside an unrelated exception": ({"job.log": traceback(BAD_LABEL, 1), "dmesg": xid(79, "[5.000000]")}, "crash exception 1"),
     "Slurm's kill for memory": ([lost(0), "slurmstepd: error: Detected 1 oom_kill event in StepId=77.0.", "srun: error: n1: task 3: Out Of Memory", cancelled()], "crash host-oom 3"),
+    "marked on the wrong task": (["srun: error: n1: task 2: Killed", lost(0), "srun: error: n1: task 0: Out Of Memory"], "crash host-oom 2"),
+    "a kill of the one rank that has no stack": ({"stacks": [waiting(rank) for rank in (0, 1, 3)], "dmesg": oom_kill(1002, "[5.000000]")}, "crash host-oom 2"),
+    "an old kill beside stacks": ({"stacks": [waiting(rank) for rank in (0, 1, 3)], "dmesg": oom_kill(7, "[5.000000]")}, "hang undetermined"),
+    "a restart of which torchrun says nothing": ([traceback(CUDA_OOM, 0), agent("failed (exitcode: 1) local_rank: 0 (pid: 5) of binary: py", "10:09:00"), traceback(BAD_LABEL, 1), torchrun({1: 1}, [0])], "crash exception 1"),
+    "a core of a rank that its watchdog aborted": ({"rank1.txt": core("c10d::ProcessGroupNCCL::ncclCommWatchdog()")}, "hang undetermined"),
+    "a core of a rank that aborted by itself": ({"rank1.txt": core("malloc_printerr")}, "crash signal 1"),
     "under torchrun": ([KILLED, "slurmstepd: error: Detected 1 oom_kill event in StepId=77.0.", "srun: error: n1: task 0: Out Of Memory"], "crash host-oom 2"),
     "by sacct": ({"slurm-77.out": KILLED, "sacct": SACCT}, "crash host-oom 2"),
     "preemption": ([cancelled("PREEMPTION"), SIGTERM, lost(0, 1), "srun: error: n1: task 1: Killed"], "crash terminated"),

@@ -1,17 +1,33 @@
 """Hangs that only logs show."""
+# ruff: noqa: E501 (a log has long lines)
 
 import pytest
 
 from tests.crash.logs import (
-    GLOO_TIMEOUT, IN_ALL_REDUCE, IN_INIT, IN_LOADER, SITE, TRAINING, agent, cancelled, check, diagnosis_of, dump_signal,
-    jax_barrier, lost, steps, torchrun, traceback, watchdog,
+    GLOO_TIMEOUT,
+    IN_ALL_REDUCE,
+    IN_INIT,
+    IN_LOADER,
+    SITE,
+    TRAINING,
+    agent,
+    cancelled,
+    check,
+    diagnosis_of,
+    dump_signal,
+    jax_barrier,
+    lost,
+    steps,
+    torchrun,
+    traceback,
+    watchdog,
 )  # fmt: skip
 
-STUCK = "E0304 10:00:00.000000 9 rendezvous.cc:98] This thread has been waiting for `all reduce` for 10 seconds and may be stuck. Expected 4 threads to join the rendezvous, but not all of them arrived on time."  # noqa: E501
+STUCK = "E0304 10:00:00.000000 9 rendezvous.cc:98] This thread has been waiting for `all reduce` for 10 seconds and may be stuck. Expected 4 threads to join the rendezvous, but not all of them arrived on time."
 UNSTUCK = "E0304 10:00:05.000000 9 rendezvous.cc:99] Thread is unstuck! Warning above was a false-positive."
 SLOW_COMPILE = "[Compiling module jit_step] Very slow compile? If you want to file a bug, run with envvar XLA_FLAGS"
-FIRST_CALL = "torch.distributed.DistBackendError: [{}] is setting up NCCL communicator and retrieving ncclUniqueId from [0] via c10d key-value store by key '0', but store->get('0') got error: wait timeout after 600000ms"  # noqa: E501
-OLD_WATCHDOG = "[E ProcessGroupNCCL.cpp:828] [Rank {}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9, OpType=BROADCAST, Timeout(ms)=1800000) ran for 1800001 milliseconds before timing out."  # noqa: E501
+FIRST_CALL = "torch.distributed.DistBackendError: [{}] is setting up NCCL communicator and retrieving ncclUniqueId from [0] via c10d key-value store by key '0', but store->get('0') got error: wait timeout after 600000ms"
+OLD_WATCHDOG = "[E ProcessGroupNCCL.cpp:828] [Rank {}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9, OpType=BROADCAST, Timeout(ms)=1800000) ran for 1800001 milliseconds before timing out."
 COMPILED = "Compilation Analysis: Compilation Cause"
 EXECUTED = "Execution Analysis: Execution Cause"
 PY_SPY = [
@@ -33,7 +49,7 @@ def nccl(rank, *messages):
 
 
 def listed(rank, *sizes):
-    calls = (f"AllReduce: opCount {n:x} sendbuff 0x1 recvbuff 0x1 count {size} datatype 7 op 0 root 0 comm 0x5 [nranks=3]" for n, size in enumerate(sizes, 9))  # noqa: E501 # fmt: skip
+    calls = (f"AllReduce: opCount {n:x} sendbuff 0x1 recvbuff 0x1 count {size} datatype 7 op 0 root 0 comm 0x5 [nranks=3]" for n, size in enumerate(sizes, 9))  # fmt: skip
     return nccl(rank, "Using network IB", f"comm 0x5 rank {rank} nranks 3 cudaDev {rank} - Init COMPLETE", *calls)
 
 

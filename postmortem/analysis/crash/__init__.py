@@ -1,17 +1,18 @@
 """Reasons on what logs and the kernel tell, and decides between that and what the stacks show."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from postmortem.analysis.activity import activity_of
 from postmortem.analysis.crash.failures import is_doubtful
 from postmortem.analysis.crash.moments import timeline
 from postmortem.analysis.crash.observed import was_seen_alive
+from postmortem.analysis.crash.pictures import illustrated
 from postmortem.analysis.crash.story import Conclusion, Story
 from postmortem.analysis.crash.verdicts import conclude, ranks_meant, verdict_of
 from postmortem.analysis.frames import location_of
 from postmortem.analysis.looks import look_at_main
 from postmortem.analysis.wording import at, quote_stack
-from postmortem.model.diagnosis import Cause, Claim, Moment, State, Verdict
+from postmortem.model.diagnosis import Cause, Claim, Diagnosis, State, Verdict
 from postmortem.model.job import Job, Rank
 
 _STALLS: dict[State, Cause] = {
@@ -22,20 +23,53 @@ _STALLS: dict[State, Cause] = {
 }
 
 
-def judge(job: Job, looked: Verdict | None) -> tuple[Verdict | None, tuple[Moment, ...]]:
-    """The final verdict and the timeline. `looked` is the verdict on the stacks, if any rank was seen."""
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    verdict: Verdict | None
+    """The final one; None where neither the stacks nor the logs show anything."""
+    story: Story
+    found: Conclusion | None = None
+    """What the logs show, unless the verdict sets it aside."""
+    decided: bool = False
+    """Whether the verdict is that of the logs."""
+
+    def complete(self, diagnosis: Diagnosis) -> Diagnosis:
+        """Add the timeline, and what the logs tell of the ranks that no tool looked at."""
+        found = self.found
+        if found is None or found.outcome == "healthy":
+            return replace(diagnosis, timeline=timeline(self.story, [], ended=False))
+        first = found.first if self.decided or found.cause != "terminated" else []
+        diagnosis = replace(diagnosis, timeline=timeline(self.story, first, ended=True))
+        return illustrated(diagnosis, self.story, found, self.decided)
+
+
+def judge(job: Job, looked: Verdict | None) -> Judgement:
+    """`looked` is the verdict on the stacks, if any rank was seen."""
     story = Story(job)
     found = conclude(story)
-    advances = looked is not None and looked.outcome in ("healthy", "slow") and bool(job.captures)
-    if found is None or advances:
-        return looked, timeline(story, [], ended=False)
+    if found is None:
+        return Judgement(looked, story)
+    if looked and looked.outcome in ("healthy", "slow") and job.captures:
+        if not _has_failed_since(story):
+            return Judgement(looked, story)
+        looked = None
     logged = verdict_of(story, found)
     if looked is None or _logs_know_better(story, found, logged, looked):
-        return _with_culprits_stack(job, found, logged), timeline(story, found.first, ended=found.outcome != "healthy")
-    if found.outcome == "healthy" or (found.outcome == "crash" and found.cause not in ("terminated", looked.cause)):
-        return looked, timeline(story, [], ended=False)
-    supported = replace(looked, evidence=tuple(dict.fromkeys((*looked.evidence, *found.claims))))
-    return supported, timeline(story, found.first if found.cause != "terminated" else [], ended=True)
+        return Judgement(_with_culprits_stack(job, found, logged), story, found, decided=True)
+    if found.outcome == "healthy":
+        return Judgement(looked, story)
+    if found.outcome == "crash" and found.cause not in ("terminated", looked.cause):
+        return Judgement(looked, story, replace(found, first=[]))
+    return Judgement(replace(looked, evidence=tuple(dict.fromkeys((*looked.evidence, *found.claims)))), story, found)
+
+
+def _has_failed_since(story: Story) -> bool:
+    """Whether the job is known to have ended after it was last seen to advance."""
+    job = story.job
+    seen = max((sample.time or 0 for rank in job.ranks for sample in rank.process.samples[-1:]), default=0)
+    seen = seen or max(capture.started for capture in job.captures)
+    final = (event for event in story.trouble if event.witness == "launcher" or event.topic == "watchdog")
+    return any(event.stamped and (story.clock.when(event) or 0) > seen for event in final)
 
 
 def _logs_know_better(story: Story, found: Conclusion, logged: Verdict, looked: Verdict) -> bool:
@@ -67,7 +101,8 @@ def _has_died(job: Job, found: Conclusion) -> bool:
 def _failure_came_first(story: Story, found: Conclusion, logged: Verdict, looked: Verdict, alive: list[Rank]) -> bool:
     """Whether a failure in the logs is what the stacks wait for, and not what ended their wait."""
     if not alive and not any(sample.progress for rank in story.job.ranks for sample in rank.process.samples):
-        return True
+        # Stacks that were printed as the job was ended or aborted are those of its hang.
+        return not (looked.culprit_ids and not found.culprits and found.cause in ("terminated", "undetermined"))
     if found.cause == "undetermined" or not found.first:
         return False
     agrees = not looked.culprit_ids or not set(looked.culprit_ids).isdisjoint(logged.culprit_ids)

@@ -19,15 +19,23 @@ ADVICE: dict[str, tuple[str, ...]] = {
         "`CUDA_LAUNCH_BLOCKING=1` or on the CPU to see the line.",
     ),
     "nccl-error": ("Run with `NCCL_DEBUG=WARN`, and give every host's log: NCCL's warning has the real error.",),
-    "garbage-size": ("That size was read from a collective that went wrong: check that all ranks make the same calls.",),
+    "garbage-size": (
+        "That size was read from a collective that went wrong: check that all ranks make the same calls.",
+    ),
     "duplicate-gpu": ("Call `torch.cuda.set_device(local_rank)` first, and start no more ranks than there are GPUs.",),
     "unused-parameters": (
         "Some parameters got no gradient. `TORCH_DISTRIBUTED_DEBUG=DETAIL` names them; freeze them, or pass "
         "`find_unused_parameters=True`.",
     ),
-    "unused-parameters/Lightning": ('Freeze the parameters that get no gradient, or use `strategy="ddp_find_unused_parameters_true"`.',),
-    "unused-parameters/Trainer": ("Freeze the parameters that get no gradient, or set `ddp_find_unused_parameters=True`.",),
-    "port-in-use": ("Another job, or what is left of the last one, holds the port. End it, or set another `MASTER_PORT`.",),
+    "unused-parameters/Lightning": (
+        'Freeze the parameters that get no gradient, or use `strategy="ddp_find_unused_parameters_true"`.',
+    ),
+    "unused-parameters/Trainer": (
+        "Freeze the parameters that get no gradient, or set `ddp_find_unused_parameters=True`.",
+    ),
+    "port-in-use": (
+        "Another job, or what is left of the last one, holds the port. End it, or set another `MASTER_PORT`.",
+    ),
     "tpu-in-use": ("Another process holds the TPU; `sudo lsof -w /dev/accel* /dev/vfio/*` shows which. End it.",),
     "tpu-init": ("Read `/tmp/tpu_logs`, and check that libtpu fits the framework's version and the TPU's type.",),
     "disk-full": ("Free some space, or keep fewer checkpoints. The file that was being written is damaged.",),
@@ -75,7 +83,7 @@ ADVICE: dict[str, tuple[str, ...]] = {
         "If only some ranks run out, look for longer inputs there, or for every rank putting something on device 0.",
     ),
     "device-oom/Lightning": (
-        'Lower the batch size and raise `accumulate_grad_batches`, or use `precision="bf16-mixed"` or `strategy="fsdp"`.',
+        "Lower the batch size and raise `accumulate_grad_batches`, or use bf16-mixed precision or the FSDP strategy.",
     ),
     "device-oom/Trainer": (
         "Lower `per_device_train_batch_size` and raise `gradient_accumulation_steps`, or set "
@@ -85,8 +93,12 @@ ADVICE: dict[str, tuple[str, ...]] = {
     "xla-oom": ("Check that each new shape does not leave another compiled program on the device.",),
     "device-fault": (f"Take the host out of the job, and have its device checked. {_RESUME}",),
     "xid": ("Run `nvidia-bug-report.sh` on that host before it is reset.",),
-    "tpu-halt": ("Keep `/tmp/tpu_logs` of every worker. If it halts at the same step on another slice, it is the program.",),
-    "launch-id": ("The workers ran different programs. Give all the same code, flags and shapes, and no branch on the rank.",),
+    "tpu-halt": (
+        "Keep `/tmp/tpu_logs` of every worker. If it halts at the same step on another slice, suspect the program.",
+    ),
+    "launch-id": (
+        "The workers ran different programs. Give all the same code, flags and shapes, and no branch on the rank.",
+    ),
     "models-differ": ("Build the same model on every rank before wrapping it in DDP.",),
     "transport": (
         "Check the link between the hosts that the error names: `ibstat`, the switch's counters, the firewall.",
@@ -100,7 +112,7 @@ ADVICE: dict[str, tuple[str, ...]] = {
     "cancelled": ("`sacct -j JOB -o State%30` shows who cancelled it.",),
     "hangup": ("Its terminal closed. Start it under tmux or a scheduler: `nohup` does not shield torchrun.",),
     "terminated": (
-        "Find the sender: a preemption or maintenance event, a time limit, or a `kill` or `pkill` that matched the job.",
+        "Find the sender: a preemption or maintenance event, a time limit, or a `kill` or `pkill` that hit the job.",
         "`gcloud compute tpus tpu-vm describe`, `sacct -j JOB` or `kubectl describe pod POD` may tell.",
     ),
     "lost-peer": (f"Give the log of the peer that went away. If it ends without a word, {_KERNEL}", _RUN),
@@ -108,7 +120,9 @@ ADVICE: dict[str, tuple[str, ...]] = {
     "no-reason": ("Give the whole output of every rank: the reason stands above the launcher's summary.", _RUN),
     "silent-hang": (_LIVE, _RUN),
     "done": ("Nothing to do.",),
-    "stuck-watchdog": ("The watchdog itself was stuck, in a CUDA call or for the GIL. Look for Xid lines on that host.",),
+    "stuck-watchdog": (
+        "The watchdog itself was stuck, in a CUDA call or for the GIL. Look for Xid lines on that host.",
+    ),
     "first-call": ("It was still busy before its first collective. Do slow set-up beforehand, or raise the timeout.",),
     "logged-missed-collective": (
         "Find out what {who} did meanwhile: a checkpoint, an evaluation or a data load that only it runs, or a branch "
@@ -117,8 +131,12 @@ ADVICE: dict[str, tuple[str, ...]] = {
     ),
     "logged-io-stall": ("Check the storage that {who} uses: its mount or its server has stopped answering.",),
     "logged-data-stall": ("Look at what the input of {who} waits for{at}: a slow mount, a bad file, a lock.", _LIVE),
-    "logged-shutdown": ("Look at what {who} still did at the end, such as a last checkpoint, and wait for it first.", _LIVE),
-    "logged-undetermined": ("Give the log of every rank: the one at fault is one that reports no timeout.", _LIVE, _RECORDER),
+    "logged-shutdown": (
+        "Look at what {who} still did at the end, such as a last checkpoint, and wait for it first.", _LIVE,
+    ),
+    "logged-undetermined": (
+        "Give the log of every rank: the one at fault is one that reports no timeout.", _LIVE, _RECORDER,
+    ),
     "logged-startup": (
         "Check that every process was started, with the same world size, address and port, and can reach that address. "
         "Under Slurm, start with `srun`; on a TPU pod, with `--worker=all`.",

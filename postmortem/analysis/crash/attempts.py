@@ -38,7 +38,7 @@ def split(events: Sequence[Event], clock: Clock, started: float | None) -> tuple
 
 def _is_final(event: Event) -> bool:
     fatal_wait = event.kind in VICTIMS and (event.topic == "watchdog" or is_uncaught(event))
-    return fatal_wait or (event.kind in TROUBLE and is_uncaught(event))
+    return fatal_wait or event.kind == "terminated" or (event.kind in TROUBLE and is_uncaught(event))
 
 
 def _tells_its_own_story(events: Sequence[Event]) -> bool:
@@ -75,12 +75,23 @@ def _outlasted(files: dict[str, list[Event]], clock: Clock, started: float | Non
 def _before_restart(events: list[Event], clock: Clock) -> list[Event]:
     """What stands above the last place at which the job is seen to begin again."""
     cut, ended, steps = 0, None, 0
+    reports: dict[object, int] = {}
     last_own = max((at for at, event in enumerate(events) if _begins_trouble(event)), default=0)
     for at, event in enumerate(events):
         if event.kind == "restart" and at < len(events) - 1:
             cut, ended = at + 1, None
         elif event.kind in TROUBLE and event.witness == "launcher":
             ended, steps = event, 0
+            if "writer" in event.facts and event.who.local_rank is not None:
+                # torchrun reports one failure for each attempt, and by default says nothing of a restart.
+                agent = event.facts["writer"], event.who.task, event.who.node
+                if (
+                    agent in reports
+                    and events[reports[agent]].who.pid != event.who.pid
+                    and _is_one_agent(events[reports[agent]], event)
+                ):
+                    cut = max(cut, reports[agent] + 1)
+                reports[agent] = at
         elif ended and event.kind in ("start", "step") and not clock.precedes(event, ended):
             # Without stamps, this may as well be the log of the next host.
             steps += 1
@@ -88,6 +99,11 @@ def _before_restart(events: list[Event], clock: Clock) -> list[Event]:
             if later or ((event.kind == "start" or steps > _STEPS) and (at < last_own or not _any_trouble(events, at))):
                 cut, ended = at, None
     return [event for event in events[:cut] if event.kind != "member"]
+
+
+def _is_one_agent(a: Event, b: Event) -> bool:
+    """Whether two reports under one pid may be of one host. In containers, the agents of all hosts may share a pid."""
+    return a.who.host is None or b.who.host is None or a.who.host == b.who.host
 
 
 def _begins_trouble(event: Event) -> bool:

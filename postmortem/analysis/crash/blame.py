@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from postmortem.analysis.crash.failures import processes_of
 from postmortem.analysis.crash.kinds import is_bare_abort, is_death
+from postmortem.analysis.crash.observed import was_seen_alive
 from postmortem.analysis.crash.story import Story, as_whos, ranks_of
 from postmortem.analysis.crash.words import claim, names
 from postmortem.model.common import Who
@@ -44,7 +45,23 @@ def blame_for(story: Story, events: Sequence[Event]) -> Blame:
     if ranks:
         return Blame(as_whos(ranks), failed)
     signed = [event.who for event in events if processes_of(event) and event.witness != "host"]
-    return (not signed and _by_launcher(story, events)) or _by_peers(story, 1) or Blame(signed[:1] or _recorded(events))
+    inferred = (None if signed else _by_launcher(story, events)) or _by_peers(story, 1) or _by_absence(story, events)
+    return inferred or Blame(signed[:1] or _recorded(events))
+
+
+def _by_absence(story: Story, events: Sequence[Event]) -> Blame | None:
+    """The one rank that was no longer there to be looked at, when the kernel has killed a process."""
+    alive = {rank.number for rank in story.job.ranks if was_seen_alive(rank.process)}
+    absent = set(range(story.size)) - alive if len(alive) == story.size - 1 > 0 else set()
+    if (
+        len(absent) != 1
+        or None in alive
+        or events[0].witness != "host"
+        or events[0].facts.get("name", "").startswith("pt_data")
+    ):
+        return None
+    text = f"Rank {min(absent)} is the only one of which there is no stack."
+    return Blame(as_whos(absent), claims=claim(text, events), inferred=True)
 
 
 def _recorded(events: Sequence[Event]) -> list[Who]:

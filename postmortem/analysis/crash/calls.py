@@ -2,15 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos
-from postmortem.analysis.crash.words import claim, names
+from postmortem.analysis.crash.words import brief, location, names, reported
 from postmortem.analysis.wording import sentence
 from postmortem.model.events import Event
 
 # Those in which every member passes the same amount.
 _SYMMETRIC = re.compile(r"ALLREDUCE|BROADCAST|_?ALLGATHER(?:_BASE)?|_?REDUCE_?SCATTER(?:_BASE)?|REDUCE|BARRIER")
+_OF_CALL = tuple(
+    re.compile(rf"{name}=({form})")
+    for name, form in (("OpType", r"[A-Z_\d]+(?![a-z])"), ("TensorShape", r"\[[^\]]*\]"), ("SequenceNumber", r"\d+"))
+)
 
 
 def minority(calls: Mapping[int, Hashable]) -> set[int]:
@@ -54,13 +58,52 @@ def listed_calls(story: Story) -> Conclusion | None:
             odd = minority(calls) if 2 * len(calls) > story.size else set()
             shown = sorted(works.values(), key=lambda work: work.who.rank not in odd)
             summary = f"The ranks made different calls as collective #{seq}: {sides(calls)}."
-            claims = claim("NCCL lists these calls.", shown)
+            claims = reported("NCCL lists", shown)
             return Conclusion("hang", "mismatched-collective", "medium", summary, shown, as_whos(odd), claims=claims)
     least = min(last.values())
     late = {rank for rank, seq in last.items() if seq == least}
     if 2 * len(late) > story.size or story.of("finished"):
         return None
     summary = f"{sentence(names(as_whos(late)))} never entered collective #{least + 1}, as all the others did."
-    claims = claim("This is its last call in NCCL's list.", [by_number[least][rank] for rank in sorted(late)])
+    claims = reported(f"The last call of {names(as_whos(late))}", [by_number[least][rank] for rank in sorted(late)])
     topics = ["logged-missed-collective"]
     return Conclusion("hang", "missed-collective", "low", summary, [], as_whos(late), claims=claims, topics=topics)
+
+
+def _fingerprints(events: Sequence[Event]) -> dict[int, str]:
+    """What each rank called, by the first part in which the calls differ. A rank's own word on its call is the best."""
+    told: dict[int, str] = {}
+    for whose, what in (("peer", "theirs"), ("group_rank", "mine")):
+        for event in events:
+            rank = event.number(whose) if "global" in event.facts else event.who.rank if what == "mine" else None
+            if rank is not None and what in event.facts:
+                told[rank] = event.facts[what]
+    for part in _OF_CALL:
+        calls = {rank: found[1] for rank, text in told.items() if (found := part.search(text))}
+        if len(set(calls.values())) > 1:
+            return calls
+    return {}
+
+
+def raised_mismatch(story: Story, events: list[Event]) -> Conclusion:
+    """A runtime compared the calls itself."""
+    calls = _fingerprints(events)
+    odd = minority(calls) if 2 * len(calls) > story.size else set()
+    summary = "The ranks made different collective calls, and the runtime raised at once"
+    summary += f": {sides(calls)}." if calls else f": {brief(events[0].text)}"
+    guilty = [event for event in events if event.who.rank in odd or not odd]
+    where = next((location(event) for event in guilty if "tangled" not in event.facts), None)
+    claims = reported("The runtime reports", guilty or events)
+    topics = [events[0].topic, "mismatched-collective"]
+    return Conclusion(
+        "crash",
+        "mismatched-collective",
+        "high" if odd else "medium",
+        summary,
+        events,
+        as_whos(odd),
+        [],
+        claims,
+        topics,
+        where,
+    )

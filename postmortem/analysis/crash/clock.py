@@ -48,6 +48,7 @@ class Clock:
         self._has_year = self._reference is not None
         self._seconds: dict[int, float] = {}
         self._place(events)
+        self._discount_collector(events)
         if not captures:
             self._align_zones(events)
 
@@ -96,6 +97,21 @@ class Clock:
             if seconds is not None:
                 self._seconds[id(event)] = latest[file] = seconds
                 self._reference = self._reference or seconds
+
+    def _discount_collector(self, events: Sequence[Event]) -> None:
+        """Move what has only a collector's stamp onto the job's own clock, by the nearest line that has both."""
+        both = [event for event in events if "collected" in event.facts and id(event) in self._seconds]
+        firsts = {event.source.file: event for event in reversed(both)}
+        nearest: dict[str, Event] = {}
+        for event in events if both else ():
+            file = event.source.file
+            if "collected" in event.facts:
+                nearest.update({file: event} if id(event) in self._seconds else {})
+            elif event.time and id(event) in self._seconds:
+                other = nearest.get(file) or firsts.get(file) or both[-1]
+                since = event.time.seconds - (other.number("collected") or 0)
+                if abs(since) < DAY:
+                    self._seconds[id(event)] = self._seconds[id(other)] + (since if abs(since) >= 1 else 0)
 
     def _on_calendar(self, stamp: Stamp, file: str, near: float | None) -> float | None:
         capture = self._capture_of(file)

@@ -1,15 +1,16 @@
-"""A job that crashed: of a process's own failure, of the network, or of something that the input does not show."""
+"""A job that crashed of a process's own failure."""
 
 import re
 from collections.abc import Sequence
 
 from postmortem.analysis.crash import records
+from postmortem.analysis.crash.advice import ADVICE
 from postmortem.analysis.crash.blame import Blame, blame_for
-from postmortem.analysis.crash.calls import minority, sides
+from postmortem.analysis.crash.calls import raised_mismatch
 from postmortem.analysis.crash.failures import first_failure, is_doubtful, own_failures, processes_of, sort_of
 from postmortem.analysis.crash.kinds import is_bare_abort, is_kill
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos, ranks_of
-from postmortem.analysis.crash.words import brief, claim, location, names, writers
+from postmortem.analysis.crash.words import brief, claim, location, names, reported, writers
 from postmortem.analysis.wording import at, counted, sentence
 from postmortem.model.diagnosis import Cause, Claim, Confidence
 from postmortem.model.events import Event
@@ -21,6 +22,7 @@ _CAUSES: dict[str, Cause] = {
     "device-oom": "device-oom",
     "device-fault": "device-fault",
 }
+_RAISED = re.compile(r"[\w.<>]+(?::|$)")
 _FATES = {
     "host-oom": "ran out of host memory",
     "shared-memory": "ran out of shared memory",
@@ -29,10 +31,6 @@ _FATES = {
     "device-oom": "ran out of device memory",
     "device-fault": "met a fault of its device",
 }
-_OF_CALL = tuple(
-    re.compile(rf"{name}=({form})")
-    for name, form in (("OpType", r"[A-Z_\d]+(?![a-z])"), ("TensorShape", r"\[[^\]]*\]"), ("SequenceNumber", r"\d+"))
-)
 
 
 def failed_process(story: Story) -> Conclusion | None:
@@ -54,10 +52,13 @@ def failed_process(story: Story) -> Conclusion | None:
     if _yields_to_others(story, first, found):
         return None
     if first.kind == "mismatch":
-        return _mismatch(story, [event for event in own if event.kind == "mismatch"])
+        return raised_mismatch(story, [event for event in own if event.kind == "mismatch"])
     alike = [event for event in own if sort_of(event) == sort_of(first)]
-    if first.kind == "host-oom" and not ranks_of(alike):
-        alike = [event for event in own if is_kill(event) and processes_of(event)] or alike
+    if first.kind == "host-oom":
+        # Slurm marks whichever task ends after a kill for memory, so that a task reported as killed before is the one.
+        marked = next((event for event in alike if event.who.rank is not None), None)
+        killed = [event for event in own if is_kill(event) and event.kind == "signal" and processes_of(event)]
+        alike = [event for event in killed if marked is None or story.clock.precedes(event, marked)] or alike
     return _death(story, first, alike, own, [])
 
 
@@ -89,11 +90,7 @@ def _yields_to_others(story: Story, first: Event, found: list[records.Record]) -
 
 def _fate(first: Event) -> str:
     if first.kind == "exception":
-        return (
-            f"raised {brief(first.text)}"
-            if ": " in first.text or " " not in first.text
-            else f"failed: {brief(first.text)}"
-        )
+        return f"raised {brief(first.text)}" if _RAISED.match(first.text) else f"failed: {brief(first.text)}"
     if first.kind != "signal":
         return _FATES.get(first.topic) or _FATES[first.kind]
     if is_kill(first):
@@ -113,7 +110,9 @@ def _death(story: Story, first: Event, alike: list[Event], own: list[Event], rec
         subject = names(blame.culprits)
     else:
         subject = counted(blame.failed, "process") if blame.failed > 1 else "a process"
-    fate = _fate(first).replace("was ", "were ", blame.failed > 1).replace(" its ", " their ", blame.failed > 1)
+    fate = _fate(first)
+    if max(blame.failed, len(blame.culprits)) > 1 and first.kind != "exception":
+        fate = re.sub("^was", "were", fate).replace(" its ", " their ")
     summary = f"{sentence(subject)} {fate.rstrip('.')}" + (f", {at(where)}." if where and not where.native else ".")
     summary += " They failed alike, so none is to blame." if blame.alike else _aftermath(story, blame)
 
@@ -122,17 +121,18 @@ def _death(story: Story, first: Event, alike: list[Event], own: list[Event], rec
     told = [event for event in alike if event.witness != "host"]
     told.sort(key=lambda event: event is not first)
     claims = [
-        *claim("The host's record has the reason.", recorded),
-        *claim(f"The first failure is that of {writers(told, subject)}.", told),
-        *claim("This tells the reason.", [] if recorded or first in told[:1] else [first]),
+        *reported("The host's record says", recorded),
+        *reported(f"The first failure, of {writers(told, subject)}", told),
+        *reported("The reason", [] if recorded or first in told[:1] else [first]),
         *blame.claims,
         *_misleading_root(story, blame),
     ]
     guess = is_doubtful(first) or first.topic in ("loader-killed", "oom-counter") or cause == "terminated"
     doubts = guess + blame.inferred + bool(rivals and not recorded) + bool(recorded and not ranks_of(recorded))
     confidence: Confidence = "high" if not doubts else "medium" if doubts == 1 else "low"
-    topic = "killed" if cause == "terminated" else first.signal if cause == "signal" else cause
-    topics = [first.topic, topic or "", *(["all-alike"] if blame.alike and cause == "exception" else [])]
+    topic = "killed" if cause == "terminated" else str(first.signal) if cause == "signal" else cause
+    topic = "signal" if topic not in ADVICE else topic
+    topics = [first.topic, topic, *(["all-alike"] if blame.alike and cause == "exception" else [])]
     suspects = as_whos(rivals if blame.culprits else () if blame.alike else ranks_of(alike))
     hosts = _hosts(story, [first, *alike], blame) if cause == "device-fault" and not blame.alike else []
     first_events = [*recorded, first, *alike]
@@ -161,97 +161,3 @@ def _hosts(story: Story, events: Sequence[Event], blame: Blame) -> list[str]:
     known = [event.who.host for event in events]
     known += [rank.process.who.host for rank in story.job.ranks if rank.number in culprits]
     return sorted(set(filter(None, known)))
-
-
-def _calls(events: Sequence[Event]) -> dict[int, str]:
-    """What each rank called, by the first part in which the calls differ. A rank's own word on its call is the best."""
-    told: dict[int, str] = {}
-    for whose, what in (("peer", "theirs"), ("group_rank", "mine")):
-        for event in events:
-            rank = event.number(whose) if "global" in event.facts else event.who.rank if what == "mine" else None
-            if rank is not None and what in event.facts:
-                told[rank] = event.facts[what]
-    for part in _OF_CALL:
-        calls = {rank: found[1] for rank, text in told.items() if (found := part.search(text))}
-        if len(set(calls.values())) > 1:
-            return calls
-    return {}
-
-
-def _mismatch(story: Story, events: list[Event]) -> Conclusion:
-    calls = _calls(events)
-    odd = minority(calls) if 2 * len(calls) > story.size else set()
-    summary = "The ranks made different collective calls, and the runtime raised at once"
-    summary += f": {sides(calls)}." if calls else f": {brief(events[0].text)}"
-    guilty = [event for event in events if event.who.rank in odd or not odd]
-    where = next((location(event) for event in guilty if "tangled" not in event.facts), None)
-    claims = claim("The runtime reports the mismatch.", guilty or events)
-    topics = [events[0].topic, "mismatched-collective"]
-    return Conclusion(
-        "crash",
-        "mismatched-collective",
-        "high" if odd else "medium",
-        summary,
-        events,
-        as_whos(odd),
-        [],
-        claims,
-        topics,
-        where,
-    )
-
-
-def broken_network(story: Story) -> Conclusion | None:
-    """Recognises an error of the transport that came before any timeout."""
-    waits = story.of("timeout")
-    first_wait = story.first(waits) if waits else None
-    errors = [event for event in story.of("transport") if not (first_wait and story.clock.precedes(first_wait, event))]
-    errors.sort(key=lambda event: "vague" in event.facts)
-    links = records.tied(records.records_of(story), "transport") if errors or waits else []
-    if not (errors or links) or (not links and "vague" in errors[0].facts and story.sole_silent_rank() is not None):
-        return None
-    summary = f"The network failed first: {brief((errors or links)[0].text).rstrip('.')}. No rank is to blame."
-    claims = [*claim(f"{writers(errors)} met an error of the transport.", errors), *claim("A link went down.", links)]
-    vague = not links and "vague" in errors[0].facts
-    hosts = sorted({event.who.host for event in links if event.who.host})
-    topics = ["nccl-error"] if vague else ["transport"]
-    return Conclusion(
-        "crash", "fabric", "low" if vague else "medium", summary, errors or links, [], [], claims, topics, None, hosts
-    )
-
-
-def lost_peer(story: Story) -> Conclusion | None:
-    """Recognises ranks that lost a peer whose own end the input does not show."""
-    lost = story.of("lost-peer")
-    naming = [event for event in lost if event.named]
-    if not lost or (story.of("timeout", "startup") and not naming):
-        return None
-    left = [event for event in story.of("finished") if event.who.rank is not None]
-    left = [event for event in left if event.who.rank not in ranks_of(story.victims)]
-    silent = story.sole_silent_rank()
-    if left and not naming and 2 * len(ranks_of(left)) <= story.size and ranks_of(lost):
-        summary = f"{sentence(writers(left))} finished and left while {writers(lost)} still needed it in a collective."
-        claims = [*claim(f"{writers(left)} ended in order.", left), *claim(f"{writers(lost)} lost a peer.", lost)]
-        return Conclusion(
-            "crash", "early-exit", "medium", summary, left, as_whos(ranks_of(left)), [], claims, ["early-exit"]
-        )
-    dead = as_whos(set(story.first(naming).named) if naming else ())
-    suspects = as_whos([silent] if silent is not None and not dead else ())
-    summary = f"{sentence(writers(lost))} lost {names(dead, 'a peer')}, whose own failure is not in the input."
-    summary += f" {sentence(names(suspects))} alone reports nothing." if suspects else ""
-    claims = claim("A peer went away.", naming or lost)
-    return Conclusion("crash", "undetermined", "low", summary, [], dead, suspects, claims, ["lost-peer"])
-
-
-def unexplained_exit(story: Story) -> Conclusion | None:
-    """Recognises a launcher's report of a death, with no word of its reason."""
-    events = [*story.of("exit", "relay", "aborted", "signal"), *(e for e in story.records if e.kind == "exit")]
-    if not events:
-        return None
-    exits = [event for event in events if event.kind != "relay"]
-    summary = "A process died, and the input does not say which or why."
-    if ranks_of(exits):
-        summary = f"{sentence(writers(exits))} failed, and the input does not say why, or whether another failed first."
-    topics = [*(event.topic for event in events if event.kind == "relay"), "no-reason"]
-    claims = claim("This is all that is told of the failure.", exits or events)
-    return Conclusion("crash", "undetermined", "low", summary, [], [], as_whos(ranks_of(exits)), claims, topics)

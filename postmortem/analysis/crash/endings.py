@@ -7,7 +7,7 @@ from postmortem.analysis.crash import records
 from postmortem.analysis.crash.clock import zone_in
 from postmortem.analysis.crash.kinds import doing
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos, ranks_of
-from postmortem.analysis.crash.words import brief, claim, location, names, writers
+from postmortem.analysis.crash.words import brief, claim, location, names, reported, writers
 from postmortem.analysis.wording import at, duration, sentence
 from postmortem.model.diagnosis import Cause, State
 from postmortem.model.events import Event
@@ -56,7 +56,7 @@ def scheduler_notice(story: Story) -> Conclusion | None:
         f", which ended {names(as_whos(struck))}." if struck else ", and no rank is to blame."
     )
     hosts = [event.facts.get("machine") or event.who.host for event in notices if first.topic == "node-failure"]
-    claims = claim("The scheduler says so.", notices)
+    claims = reported("The scheduler says", notices)
     hosts_at_fault = sorted(set(filter(None, hosts)))
     return Conclusion(
         "crash",
@@ -109,7 +109,7 @@ def _silence_before(story: Story, endings: list[Event]) -> Conclusion | None:
         else f"had logged a step every {duration(pace)}, and then none"
     )
     summary = f"The job {what} for {duration(silence)}, until it was ended. That looks like a hang; no line says where."
-    claims = [*claim("This is its last sign of life.", done or steps[-1:]), *claim("It was then ended.", endings)]
+    claims = [*reported("Its last sign of life", done or steps[-1:]), *reported("Then it was ended", endings)]
     cause: Cause = "shutdown" if done else "undetermined"
     return Conclusion("hang", cause, "low", summary, [], [], [], claims, ["silent-hang"])
 
@@ -120,7 +120,15 @@ def _left_early(story: Story, done: list[Event]) -> Conclusion | None:
         return None
     summary = f"{sentence(writers(done))} finished, and the others then logged nothing until the job was ended."
     return Conclusion(
-        "hang", "early-exit", "low", summary, done, as_whos(left), [], claim("It finished.", done), ["early-exit"]
+        "hang",
+        "early-exit",
+        "low",
+        summary,
+        done,
+        as_whos(left),
+        [],
+        reported(f"{writers(done)} finished", done),
+        ["early-exit"],
     )
 
 
@@ -131,7 +139,7 @@ def interrupted(story: Story) -> Conclusion | None:
         return None
     stacks = [(event, activity) for event in events if event.witness == "self" and (activity := doing(event))]
     for event, activity in stacks:
-        where, claims = location(event), claim("It was interrupted here.", [event])
+        where, claims = location(event), claim(f"It was interrupted {at(location(event))}.", [event])
         summary = f"The job was {activity.phrase}, {at(where)}, when it was interrupted."
         if activity.state == "compiling":
             alarms = claim("XLA warned of a slow compile.", [e for e in story.of("stall") if e.topic == "compiling"])
@@ -142,7 +150,7 @@ def interrupted(story: Story) -> Conclusion | None:
             cause = _WAITS[activity.state] if "tangled" not in event.facts else "undetermined"
             return Conclusion("hang", cause, "low", summary, [], [], [], claims, ["silent-hang"], where)
     summary = "The job was interrupted, by Ctrl-C or SIGINT. Nothing shows that it was stuck."
-    claims = claim("It was interrupted.", events)
+    claims = reported("It was interrupted", events)
     ended = Conclusion("crash", "terminated", "low", summary, events, [], [], claims, ["silent-hang"])
     return _silence_before(story, events) or ended
 
@@ -193,5 +201,11 @@ def finished(story: Story) -> Conclusion | None:
         return None
     summary = "The job ran to its end." + (" It lived through the errors in its log." if story.earlier else "")
     return Conclusion(
-        "healthy", "none", "medium" if whole else "low", summary, [], claims=claim("It says so.", done), topics=["done"]
+        "healthy",
+        "none",
+        "medium" if whole else "low",
+        summary,
+        [],
+        claims=reported("Its last word", done),
+        topics=["done"],
     )

@@ -116,7 +116,8 @@ def first_failure(story: Story, failures: Sequence[Event]) -> Event:
     first = story.first(peers)
     if first.kind == "signal" and is_kill(first):
         # A kill says nothing of its reason, which any report of memory does.
-        return next((event for event in ordered if event.kind == "host-oom"), first)
+        told = (*ordered, *(event for event in story.of("host-oom") if event.witness == "launcher"))
+        return next((event for event in told if event.kind == "host-oom"), first)
     if first.kind == "exception" and first.topic in ("cuda-error", "nccl-error", "loader-gone"):
         return next((event for event in ordered if event.kind in ("device-fault", "host-oom")), first)
     if first.kind == "device-fault":

@@ -6,7 +6,7 @@ from typing import Literal
 
 from postmortem.analysis.crash.kinds import TROUBLE
 from postmortem.analysis.crash.story import Story
-from postmortem.analysis.crash.words import brief, claim, writers
+from postmortem.analysis.crash.words import reported, writers
 from postmortem.model.diagnosis import Claim, Moment
 from postmortem.model.events import Event
 
@@ -21,11 +21,12 @@ def _folded(story: Story, events: list[Event], role: Role) -> list[Moment]:
         words = _VARYING.sub("", event.text[:60]) if event.kind == "exception" else ""
         kinds.setdefault((event.kind, event.topic, event.signal, event.witness, words), []).append(event)
     groups = [(story.first(alike), alike) for alike in kinds.values()]
-    if all(story.clock.when(first) is not None for first, _ in groups):
-        groups.sort(key=lambda group: story.clock.when(group[0]) or 0)
+    # Those with a stamp go in its order; the others keep their places.
+    stamped = iter(sorted((group for group in groups if group[0].stamped), key=lambda g: story.clock.when(g[0]) or 0))
+    groups = [next(stamped) if group[0].stamped else group for group in groups]
     groups = groups[-_MOST[role] :] if role == "earlier" else groups[: _MOST[role]]
     return [
-        Moment(story.clock.show(first), writers(alike, ""), brief(first.text), role, first.source, len(alike))
+        Moment(story.clock.show(first), writers(alike, ""), first.text, role, first.source, len(alike))
         for first, alike in groups
     ]
 
@@ -58,6 +59,6 @@ def set_aside(story: Story, first: list[Event]) -> list[Claim]:
     ]
     survived = [event for event in story.earlier if event.kind in TROUBLE and event.witness == "self"]
     return [
-        *claim("The job went on, or began again, after this error, so it is not the cause.", survived),
-        *claim("Nothing ties this entry of the host's record to the failure.", foreign),
+        *reported("Not the cause, as the job went on or began again after it", survived),
+        *reported("Not the cause, as nothing ties it to this failure", foreign),
     ]

@@ -1,11 +1,21 @@
 """The deaths that no log tells, but that a core, a signal handler's stacks or a zombie show."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import replace
 
-from postmortem.model.events import SIGNALS, Event
+from postmortem.analysis.crash.kinds import doing
+from postmortem.model.common import Who
+from postmortem.model.events import SIGNALS, Event, Kind
 from postmortem.model.job import Job, Process
 from postmortem.model.stacks import Stack
+
+_ABORTERS: tuple[tuple[re.Pattern[str], Kind], ...] = (
+    (
+        re.compile(r"ProcessGroupNCCL::.*(?:[Ww]atchdog|[Hh]eartbeatMonitor)|xla::.*(?:AwaitAndLogIfStuck|Rendezvous)"),
+        "timeout",
+    ),
+    (re.compile(r"CoordinationServiceAgent"), "lost-peer"),
+)
 
 
 def _last_stack(process: Process) -> Stack:
@@ -19,13 +29,26 @@ def _last_stack(process: Process) -> Stack:
     return ()
 
 
-def _exit_of(process: Process) -> Event | None:
+def _kind_of_abort(process: Process) -> Kind:
+    """A runtime's own thread aborts a rank that waited too long, or lost a peer. Such a rank is a victim."""
+    for sample in process.samples[-1:]:
+        aborting = [frame.function for thread in sample.native if thread.faulted for frame in thread.frames]
+        for pattern, kind in _ABORTERS:
+            if any(map(pattern.search, aborting)):
+                return kind
+    if any(thread.faulted for sample in process.samples for thread in sample.python):
+        return "exit"
+    activity = doing(Event("exit", process.who, process.source, "", _last_stack(process)))
+    return "aborted" if activity and activity.state == "in-collective" else "exit"
+
+
+def _exit_of(process: Process, who: Who) -> Event | None:
     state = next((sample.state for sample in reversed(process.samples) if sample.state), None)
     if state is None or not state.exit_status:
         return None
     signal, status = SIGNALS.get(state.exit_status & 0x7F), state.exit_status >> 8
     text = f"a zombie, ended by {signal}" if signal else f"a zombie, with exit status {status}"
-    return Event("exit", process.who, state.source, text, witness="launcher", signal=signal, status=status or None)
+    return Event("exit", who, state.source, text, witness="launcher", signal=signal, status=status or None)
 
 
 def observed_deaths(job: Job) -> Iterator[Event]:
@@ -35,11 +58,10 @@ def observed_deaths(job: Job) -> Iterator[Event]:
         if process.fatal_signal:
             text = f"its stacks are those of a process that died of {process.fatal_signal}"
             facts = {"stacks": "yes"}
-            yield Event(
-                "exit", who, process.source, text, _last_stack(process), signal=process.fatal_signal, facts=facts
-            )
-        elif process.role == "rank" and (event := _exit_of(process)):
-            yield replace(event, who=who)
+            kind = _kind_of_abort(process) if process.fatal_signal == "SIGABRT" else "exit"
+            yield Event(kind, who, process.source, text, _last_stack(process), signal=process.fatal_signal, facts=facts)
+        elif process.role == "rank" and (event := _exit_of(process, who)):
+            yield event
 
 
 def was_seen_alive(process: Process) -> bool:

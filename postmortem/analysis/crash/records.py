@@ -35,24 +35,33 @@ def records_of(story: Story) -> list[Record]:
     hosts = {event.who.host for event in events if event.who.pid} | {capture.host for capture in story.job.captures}
     jobs = {event.facts["job"] for event in events if "job" in event.facts} or _job_in_names(story)
     window = _window(story)
+    siblings = _gaps_between([rank.process.who.pid for rank in story.job.ranks if rank.process.samples])
+    short_hosts = {(host or "").partition(".")[0] for host in hosts}
     found = []
     for event in reversed(story.records):
         when = story.clock.when(event) if event.stamped else None
-        elsewhere = event.who.host is not None and None not in hosts and _differs(event.who.host, hosts)
-        same_process = event.who.pid is not None and event.who.pid in pids and not elsewhere
+        # A container's name differs from its host's by right, so that one name alone proves nothing.
+        host = (event.who.host or "").partition(".")[0]
+        elsewhere = bool(host) and len(hosts) > 1 and None not in hosts and host not in short_hosts
+        same_process = (
+            event.who.pid is not None and (event.who.pid in pids or event.who.pid in siblings) and not elsewhere
+        )
         slack = DAY if same_process and story.started is None else 0.0
         if when is not None and window and not window[0] - slack <= when <= window[1] + slack:
             continue
         foreign = "name" in event.facts and not _TRAINING_PROCESS.search(event.facts["name"])
-        if (foreign and not same_process) or (jobs and event.facts.get("job", min(jobs)) not in jobs):
+        if (foreign and not same_process) or (jobs and "job" in event.facts and event.facts["job"] not in jobs):
             continue
         found.append(Record(event, same_process, (when is not None and window is not None) or "during" in event.facts))
     return found
 
 
-def _differs(host: str, hosts: set[str | None]) -> bool:
-    """Whether it is none of several hosts. A container's name differs from its host's by right."""
-    return len(hosts) > 1 and host.partition(".")[0] not in {(known or "").partition(".")[0] for known in hosts}
+def _gaps_between(pids: list[int | None]) -> set[int]:
+    """The pids that a launcher, which starts its ranks one after the other, gave to a rank that is no longer there."""
+    known = {pid for pid in pids if pid is not None}
+    if len(known) < 2 or max(known) - min(known) > len(known):
+        return set()
+    return set(range(min(known) - 1, max(known) + 2)) - known
 
 
 def _job_in_names(story: Story) -> set[str]:
@@ -88,6 +97,7 @@ def memory_kills(story: Story, records: list[Record], failures: list[Event]) -> 
     alone = not story.trouble and not any(process.samples for process in story.job.processes)
     gone = any(rank.process.status == "gone" for rank in story.job.ranks)
     in_kernel = any(event.kind == "host-oom" and event.who.pid for event in story.records)
+    in_cgroup = {event.who for event in story.records if event.topic == "cgroup-oom"}
     for record in kills:
         event = record.event
         if event.topic == "oom-counter":
@@ -96,7 +106,7 @@ def memory_kills(story: Story, records: list[Record], failures: list[Event]) -> 
             fits = bool(story.trouble) or alone or gone
         else:
             # In a container the job knows its processes by other pids than the kernel does.
-            in_container = any(other.topic == "cgroup-oom" and other.who == event.who for other in story.records[-500:])
+            in_container = event.who in in_cgroup
             fits = alone or (ended and (in_container or not known_pids))
         if fits:
             return (
@@ -117,7 +127,7 @@ def device_faults(story: Story, records: list[Record], failures: list[Event]) ->
         for record in faults
         if record.same_process or (on_device and (record.same_time or bool(failures) or not looked))
     ]
-    return sorted(fitting[::-1], key=lambda event: "reason" not in event.facts)
+    return sorted(fitting, key=lambda event: "reason" in event.facts)[::-1]
 
 
 def tied(records: list[Record], kind: str, *, same_process: bool = False) -> list[Event]:

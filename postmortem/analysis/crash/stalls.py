@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos, ranks_of
-from postmortem.analysis.crash.words import brief, claim, location, names, writers
+from postmortem.analysis.crash.words import brief, claim, location, names, reported, writers
 from postmortem.analysis.wording import sentence
 from postmortem.model.diagnosis import Cause, Confidence, Outcome
 from postmortem.model.events import Event
@@ -33,7 +33,7 @@ def _startup(story: Story, events: list[Event]) -> Conclusion:
     summary += f"{arrived} of its {size} processes joined." if arrived and arrived < size else brief(first.text)
     summary += f" {sentence(names(as_whos(missing)))} did not come." if missing else ""
     outcome: Outcome = "crash" if all(_AT_ONCE.search(event.text) for event in events) else "hang"
-    claims = claim("Those who report this did come, or tried to.", events)
+    claims = reported(f"{writers(events)} came, or tried to, and reports", events)
     suspects = as_whos(absent - missing if len(absent) <= 64 else ())
     confidence: Confidence = "low" if first.kind != "startup" else "high" if arrived or missing else "medium"
     return Conclusion(
@@ -111,7 +111,7 @@ def recompiling(story: Story) -> Conclusion | None:
         return None
     events = warnings or compiles
     summary = "The job compiles again and again, most likely because the shapes of its inputs change."
-    claims = claim("The runtime reports these compiles.", events[::-1])
+    claims = reported("The runtime reports", events[::-1])
     return Conclusion(
         "slow", "compiling", "medium" if many else "low", summary, [], claims=claims, topics=["compiling"]
     )

@@ -30,6 +30,8 @@ class Conclusion:
     """Keys of the advice table, the most specific first."""
     location: Frame | None = None
     hosts: list[str] = field(default_factory=list)
+    meeting: str = ""
+    """For a hang: the collective in which ranks timed out."""
 
 
 def ranks_of(events: Iterable[Event]) -> set[int]:
@@ -43,6 +45,7 @@ def as_whos(ranks: Iterable[int]) -> list[Who]:
 class Story:
     def __init__(self, job: Job) -> None:
         self.job = job
+        self._by_kinds: dict[tuple[str, ...], list[Event]] = {}
         everything = [settled(event) for event in (*job.events, *observed_deaths(job))]
         self.clock = Clock(everything, job.captures)
         self.records = [event for event in everything if event.witness == "host" and event.kind != "clock"]
@@ -53,7 +56,9 @@ class Story:
         """The job's own, since it was last seen to be well; and those before."""
 
     def of(self, *kinds: str) -> list[Event]:
-        return [event for event in self.events if event.kind in kinds]
+        if kinds not in self._by_kinds:
+            self._by_kinds[kinds] = [event for event in self.events if event.kind in kinds]
+        return self._by_kinds[kinds]
 
     def first(self, events: Sequence[Event]) -> Event:
         """The earliest; where that cannot be told, the first in the order given."""

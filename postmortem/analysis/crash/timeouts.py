@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from postmortem.analysis.crash import records
 from postmortem.analysis.crash.calls import call_of, calls_of, listed_calls, minority, sides
@@ -33,7 +33,7 @@ class _Waits:
     @property
     def title(self) -> str:
         calls = Counter((work.facts["op"], work.facts.get("seq")) for work in self.works.values())
-        op, seq = calls.most_common(1)[0][0] if calls else ("a collective", None)
+        op, seq = calls.most_common(1)[0][0] if calls else ("the collective", None)
         barrier = next((event.facts["barrier"] for event in self.events if "barrier" in event.facts), None)
         return f"barrier {barrier}" if barrier else f"{op} #{seq}" if seq else op
 
@@ -48,9 +48,8 @@ class _Waits:
             else next(filter(None, (location(e) for e in told if e.frames and not e.frames[0].native)), None)
         )
         topics = [self.events[0].topic, f"logged-{cause}", cause]
-        return Conclusion(
-            "hang", cause, confidence, summary, self.events, as_whos(culprits), [], [*claims, *arrived], topics, where
-        )
+        found = Conclusion("hang", cause, confidence, summary, self.events, as_whos(culprits), topics=topics)
+        return replace(found, claims=[*claims, *arrived], location=where, meeting=self.title)
 
 
 def timed_out(story: Story) -> Conclusion | None:
@@ -76,22 +75,23 @@ def _stated_cause(waits: _Waits) -> Conclusion | None:
     culprits = own if 2 * len(own) <= waits.story.size or len(own) == 1 else set()
     summary = f"{sentence(writers(told))} gave up waiting: {brief(told[0].text)}"
     found = waits.conclude(_STATED[told[0].topic], "medium", summary, culprits)
-    found.claims, found.location = claim("The runtime says what it waited for.", told), location(told[0])
+    found.claims, found.location = claim(f"The runtime reports: {brief(told[0].text)}", told), location(told[0])
     return found
 
 
 def _shutdown(waits: _Waits) -> Conclusion | None:
     """Recognises a barrier at exit that some never reached."""
     told = sorted((e for e in waits.events if e.topic == "shutdown"), key=lambda event: "arrived" not in event.facts)
-    if not told:
+    others = [event for event in waits.events if event.topic != "shutdown"]
+    if not told or any(waits.story.clock.precedes(event, told[0]) for event in others):
         return None
     event = told[0]
     expected = event.number("expected") or waits.story.size
     arrived, first = event.number("arrived") or expected - len(event.named), event.number("first")
-    if arrived == 1 and first is not None and (expected > 2 or len(told) < len(waits.events)):
+    if arrived == 1 and first is not None and (expected > 2 or others):
         summary = f"Rank {first} alone reached the end and waited to shut down, while the others were still at work."
         return waits.conclude("early-exit", "medium", summary, {first})
-    if len(told) < len(waits.events) and not event.named:
+    if others and not event.named:
         return None
     late = set(event.named) if 2 * arrived > expected else set()
     summary = (
@@ -129,7 +129,10 @@ def _named_missing(waits: _Waits) -> Conclusion | None:
         return None
     left = _leavers(waits.story, missing)
     summary = f"{sentence(names(as_whos(missing)))} never reached {waits.title}, and the others gave up waiting."
-    claims = [*claim("The message names who is missing.", naming), *claim("It had finished.", left)]
+    claims = [
+        *claim(f"The timeout's message names {names(as_whos(missing))} as missing.", naming),
+        *claim(f"{writers(left)} had ended in order.", left),
+    ]
     cause: Cause = "early-exit" if ranks_of(left) == missing else "missed-collective"
     # Where one alone came, it may as well be the one that went astray.
     alone = len(missing) > 1 and len(missing) >= waits.story.size - 1
@@ -167,14 +170,18 @@ def _behind(waits: _Waits) -> Conclusion | None:
     ranks = ranks_of(late)
     if len(ranks) > 1 and len(reporters) == 1 and len(ranks) + 1 >= story.size:
         summary = f"{sentence(names(as_whos(reporters)))} alone entered {waits.title}; no other rank made that call."
-        found = waits.conclude("missed-collective", "low", summary, set(), *claim("The others are behind it.", late))
+        found = waits.conclude(
+            "missed-collective", "low", summary, set(), *claim(f"The counters of {writers(late)} are lower.", late)
+        )
         found.suspects = as_whos(reporters | ranks)[:_MOST_SUSPECTS]
         return found
     summary = f"{sentence(writers(late))} never entered {waits.title}, in which {names(as_whos(reporters))} timed out."
     text = f"The last collective that {writers(late)} entered is number {late[0].facts['enqueued']}."
     left = _leavers(story, ranks)
     cause: Cause = "early-exit" if ranks_of(left) == ranks else "missed-collective"
-    return waits.conclude(cause, "high", summary, ranks, *claim(text, late), *claim("It had finished.", left))
+    return waits.conclude(
+        cause, "high", summary, ranks, *claim(text, late), *claim(f"{writers(left)} had ended in order.", left)
+    )
 
 
 def _left_early(waits: _Waits) -> Conclusion | None:
@@ -218,7 +225,10 @@ def _silent(waits: _Waits) -> Conclusion | None:
     stalls = [e for e in records.tied(records.records_of(story), "stall", same_process=True) if e.who.rank == silent]
     summary = f"Rank {silent} never reached {waits.title}: every other rank gave up waiting, and it alone did not."
     steps = [event for event in story.of("step") if event.who.rank == silent][-1:]
-    claims = [*claim("The kernel found it blocked on storage.", stalls), *claim("This is its last step.", steps)]
+    claims = [
+        *claim(f"The kernel found rank {silent} blocked in an uninterruptible wait.", stalls),
+        *claim(f"The last step that rank {silent} logged: {brief(steps[0].text)}" if steps else "", steps),
+    ]
     confidence: Confidence = "medium" if story.size_is_known and story.size > 2 else "low"
     return waits.conclude("io-stall" if stalls else "missed-collective", confidence, summary, {silent}, *claims)
 
@@ -240,7 +250,13 @@ def _out_of_step(waits: _Waits) -> Conclusion | None:
     summary = (
         f"Rank {min(odd)} timed out in {call_of(work)}, #{work.facts.get('seq')}, and all the others in {waits.title}."
     )
-    return waits.conclude("mismatched-collective", "low", summary, odd, *claim("It is out of step.", [work]))
+    return waits.conclude(
+        "mismatched-collective",
+        "low",
+        summary,
+        odd,
+        *claim(f"Rank {min(odd)} timed out at another number than its peers.", [work]),
+    )
 
 
 def _all_arrived(waits: _Waits) -> Conclusion | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from postmortem.analysis.crash import deaths, endings, stalls, timeouts
+from postmortem.analysis.crash import deaths, endings, peers, stalls, timeouts
 from postmortem.analysis.crash.advice import ADVICE
 from postmortem.analysis.crash.calls import listed_calls
 from postmortem.analysis.crash.moments import set_aside
@@ -21,11 +21,12 @@ RULES: tuple[Callable[[Story], Conclusion | None], ...] = (
     endings.scheduler_notice,
     endings.signalled,
     stalls.never_started,
-    deaths.broken_network,
-    deaths.lost_peer,
+    peers.broken_network,
+    peers.quiet_death,
+    peers.lost_peer,
     timeouts.timed_out,
     endings.interrupted,
-    deaths.unexplained_exit,
+    peers.unexplained_exit,
     stalls.recompiling,
     endings.finished,
 )
@@ -33,17 +34,16 @@ RULES: tuple[Callable[[Story], Conclusion | None], ...] = (
 
 def conclude(story: Story) -> Conclusion | None:
     found = next(filter(None, (rule(story) for rule in RULES)), None)
-    # A job that is ended while it waits or compiles had its trouble before that.
-    ended = (
-        found is not None and found.cause == "terminated" and found.topics[0] not in ("killed", "preempted", "evicted")
-    )
-    if (
-        found is None
-        or (ended and not found.hosts)
-        or (found.cause == "undetermined" and not story.of("exit", "relay", "lost-peer"))
-    ):
+    if found is None or _may_have_ended_a_wait(story, found):
         return stalls.standing_warning(story) or listed_calls(story) or found
     return found
+
+
+def _may_have_ended_a_wait(story: Story, found: Conclusion) -> bool:
+    """Whether it says only that the job was given up on, so that its last warning is the better lead."""
+    if found.cause == "terminated":
+        return not found.culprits and found.topics[0] not in ("killed", "preempted", "evicted", "node-failure")
+    return found.cause == "undetermined" and not story.of("exit", "relay", "lost-peer")
 
 
 def ranks_meant(job: Job, whos: list[Who]) -> list[Rank | Who]:

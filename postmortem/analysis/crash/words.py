@@ -10,7 +10,8 @@ from postmortem.model.events import Event
 from postmortem.model.stacks import Frame
 
 _MOST_QUOTED = 4
-_BRIEF = 160
+_BRIEF = 200
+_OF_HANDLER = ("??", "raise", "abort", "gsignal", "pthread_kill")
 
 
 def _unnumbered(who: Who) -> str:
@@ -39,15 +40,21 @@ def writers(events: Sequence[Event], nobody: str = "a process") -> str:
 
 
 def brief(text: str) -> str:
+    """Its first words. No word is cut, since half a secret would not be recognised as one."""
     text = " ".join(text.replace("`", "'").split())
-    return text if len(text) <= _BRIEF else text[: _BRIEF - 3].rstrip() + "..."
+    return text if len(text) <= _BRIEF else text[:_BRIEF].rpartition(" ")[0] + " ..."
 
 
 def location(event: Event) -> Frame | None:
     """Where it happened, unless its frames are a launcher's or only those of a signal handler."""
     if event.witness != "self" or not event.frames:
         return None
-    return location_of(tuple(frame for frame in event.frames if frame.function not in ("raise", "abort", "gsignal")))
+    return location_of(tuple(frame for frame in event.frames if frame.function not in _OF_HANDLER))
+
+
+def reported(by: str, events: Sequence[Event]) -> list[Claim]:
+    """A claim that gives the words of the first of `events`."""
+    return claim(f"{by}: {brief(events[0].text)}", events) if events else []
 
 
 def claim(text: str, events: Sequence[Event]) -> list[Claim]:

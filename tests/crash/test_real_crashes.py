@@ -1,0 +1,59 @@
+"""The logs of real jobs, of which rank 1 has the fault."""
+
+import pytest
+
+from tests.crash.dying import CULPRIT, log_of
+from tests.support.capture import report_on
+
+VERDICTS = {
+    "raise": ("crash", "exception"),
+    "segfault": ("crash", "signal"),
+    "kill": ("crash", "terminated"),
+    "timeout": ("hang", "missed-collective"),
+}
+QUICK = {
+    ("torchrun", "raise"),
+    ("torchrun", "segfault"),
+    ("torchrun", "kill"),
+    ("jax", "segfault"),
+    ("mpirun", "raise"),
+}
+JOBS = [
+    pytest.param(launcher, fault, marks=() if (launcher, fault) in QUICK else pytest.mark.slow)
+    for launcher in ("torchrun", "mpirun", "jax")
+    for fault in VERDICTS
+]
+
+
+@pytest.mark.parametrize(("launcher", "fault"), JOBS)
+def test_the_first_failure_is_found(sandbox, launcher, fault):
+    log = log_of(sandbox, launcher, fault)
+
+    verdict = report_on(log)["verdict"]
+
+    assert (verdict["outcome"], verdict["cause"]) == VERDICTS[fault], log.read_text()
+    assert verdict["culprits"] == [CULPRIT], log.read_text()
+    assert fault != "raise" or verdict["location"]["function"] == "check_labels"
+
+
+def test_mp_spawn_gives_a_local_rank(sandbox):
+    verdict = report_on(log_of(sandbox, "spawn", "segfault"))["verdict"]
+
+    assert verdict["cause"] == "signal"
+    assert f"rank {CULPRIT} died of SIGSEGV" in verdict["summary"].replace("Rank", "rank")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["segfault", "kill"])
+def test_torch_xlas_pool_names_nobody_and_so_nobody_is_blamed(sandbox, fault):
+    verdict = report_on(log_of(sandbox, "xla", fault))["verdict"]
+
+    assert (verdict["outcome"], verdict["cause"], verdict["culprits"]) == ("crash", "undetermined", [])
+
+
+@pytest.mark.slow
+def test_an_exception_that_torch_xlas_pool_relays_points_to_the_users_line(sandbox):
+    verdict = report_on(log_of(sandbox, "xla", "raise"))["verdict"]
+
+    assert (verdict["outcome"], verdict["cause"]) == ("crash", "exception")
+    assert verdict["location"]["function"] == "check_labels"
