@@ -51,6 +51,7 @@ class CoreReader:
             reading = corespace.read(core)
             if reading:
                 self._folder.write(f"{place}/{memory.FILE}", reading)
+                self._excerpts.note_tracebacks(reading, "/proc/self")
         if self._options.native == "gdb":
             self._take_native(os.path.abspath(path), core, place)
         self._folder.save_manifest()

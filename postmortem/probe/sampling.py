@@ -17,7 +17,7 @@ from postmortem.probe.pyspy import encode
 from postmortem.probe.source import Excerpts
 from postmortem.probe.state import read_bare_state
 from postmortem.schema import capture as files
-from postmortem.schema import layout
+from postmortem.schema import layout, memory
 from postmortem.schema.capture import ProcessRecord
 
 _SECONDS_FOR_A_LOOK = 15.0
@@ -133,6 +133,7 @@ class Sampler:
         if look.status == "gone":
             self._note_exit(look)
         self._excerpts.note(look.threads or (), f"/proc/{pid}")
+        self._excerpts.note_tracebacks(look.readings.get(memory.FILE, b"{}"), f"/proc/{pid}")
         self._latest[look.process] = look
 
     def _note_exit(self, look: Look) -> None:

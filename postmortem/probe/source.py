@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
-from typing import AbstractSet, Iterable, Iterator
+from typing import AbstractSet, Any, Iterable, Iterator
 
 from postmortem.probe import procfs, runtimes, secrets
 from postmortem.probe.pyspy import Thread
@@ -26,10 +27,21 @@ class Excerpts:
     def note(self, threads: Iterable[Thread], process_folder: str) -> None:
         """The files are those that the process of this folder in `/proc` sees."""
         for frame in (frame for thread in threads for frame in thread["frames"]):
-            file = frame["filename"]
-            if file.endswith(".py") and runtimes.is_users(file):
-                self._wanted.setdefault(file, set()).add(frame["line"])
-                self._readers.setdefault(file, set()).add(process_folder)
+            self._want(frame["filename"], frame["line"], process_folder)
+
+    def note_tracebacks(self, reading: bytes, process_folder: str) -> None:
+        """Of the exceptions in a `memory.json`: a core that has raised no longer stands where it did."""
+
+        def see(row: dict[str, Any]) -> None:
+            if isinstance(row.get("file"), str) and isinstance(row.get("line"), int):
+                self._want(row["file"], row["line"], process_folder)
+
+        json.loads(reading, object_hook=see)
+
+    def _want(self, file: str, line: int, process_folder: str) -> None:
+        if file.endswith(".py") and runtimes.is_users(file):
+            self._wanted.setdefault(file, set()).add(line)
+            self._readers.setdefault(file, set()).add(process_folder)
 
     def read(self, known_secrets: AbstractSet[str], local_strings: AbstractSet[str]) -> SourceRecord:
         """A string that a local holds was kept out of the stacks, so it is kept out of the source too."""
