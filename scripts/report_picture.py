@@ -14,7 +14,7 @@ WIDTH = 1100
 
 
 def main() -> None:
-    sample = sys.argv[1] if len(sys.argv) > 1 else ROOT / "sample_dumps" / "xla-sleep"
+    sample = sys.argv[1] if len(sys.argv) > 1 else ROOT / "sample_dumps" / "xla-stuck-core"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": WIDTH, "height": 800})

@@ -191,6 +191,8 @@ class Diagnosis:
     """What this job's users call a rank."""
     job: str = ""
     other_jobs: tuple[str, ...] = ()
+    named_hosts: tuple[str, ...] = ()
+    """Every host that the evidence names, with a rank or without, so that anonymizing misses none."""
     ranks: tuple[RankView, ...] = ()
     stack_groups: tuple[StackGroup, ...] = ()
     """The most telling first, the idle last."""

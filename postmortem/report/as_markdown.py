@@ -143,7 +143,7 @@ def _opening(subject: Subject) -> Iterator[str]:
 
 
 def _moment(moment: Moment) -> str:
-    first = "**First failure:** " * (moment.role == "first")
+    first = "**The failure:** " * (moment.role == "first")
     repeats = f" ({moment.repeats:,} times)" * (moment.repeats > 1)
     when = _text(" ".join(filter(None, [moment.time, moment.who])), 200)
     return f"- {first}{when} {_code(moment.text, 240)}{repeats}"

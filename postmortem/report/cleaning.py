@@ -34,7 +34,7 @@ def clean(diagnosis: Diagnosis, redactor: Redactor) -> Diagnosis:
     verdict = copy(dataclasses.replace(diagnosis.verdict, evidence=()))
     numbers = sorted(diagnosis.code)
     return dataclasses.replace(
-        copy(dataclasses.replace(diagnosis, code={}, environment={})),
+        copy(dataclasses.replace(diagnosis, named_hosts=(), code={}, environment={})),
         verdict=dataclasses.replace(verdict, evidence=tuple(map(claim, diagnosis.verdict.evidence))),
         code=dict(zip(numbers, lines([diagnosis.code[number] for number in numbers]), strict=True)),
         environment=_clean_environment(diagnosis.environment, copy, lambda *pair: shown(redactor.value(*pair))),
@@ -61,7 +61,7 @@ def hosts_in(diagnosis: Diagnosis) -> set[str]:
     _Copier(note)(diagnosis)
     strings += {f"{label}={value}" for facts in diagnosis.environment.values() for label, value in facts.items()}
     listed = [rank.host for rank in diagnosis.ranks] + [curve.who.host for curve in diagnosis.memory_curves]
-    listed += [*diagnosis.environment, *diagnosis.verdict.hosts]
+    listed += [*diagnosis.named_hosts, *diagnosis.environment, *diagnosis.verdict.hosts]
     return {host for host in listed if host} | mentioned_hosts("\n".join(strings))
 
 

@@ -137,7 +137,8 @@ def _lines(node: Node) -> list[tuple[str, str]]:
     def wrapped(role: str, text: str, width: int) -> list[tuple[str, str]]:
         return [(role, line) for line in textwrap.wrap(text[:300], width, max_lines=2, placeholder="...")]
 
-    tag = node.blame if node.blame in ("culprit", "suspect") else "" if node.kind == "ranks" else node.kind
+    kind = "" if node.kind in ("ranks", node.label) else node.kind
+    tag = node.blame if node.blame in ("culprit", "suspect") else kind
     return (
         wrapped("kind", tag, 30)
         + (wrapped("label", node.label, 25) or [("label", "")])

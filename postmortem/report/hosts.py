@@ -27,6 +27,7 @@ _MENTIONS = (
     ("*** ", rf"\*\*\* (?:JOB|STEP) [\d.]+ ON {_NAME}"),
     ("ode ", r"[Nn]ode (?:failure on )?'?([A-Za-z][A-Za-z._-]{0,60}\d[A-Za-z0-9.-]{0,100})"),
     ("[pod/", rf"\[pod/{_NAME}/"),
+    ("RESTARTS", r"(?m)^([a-z][a-z0-9.-]{1,200}) +\d+/\d+ +[A-Z]"),  # kubectl get pods
     (" kernel: ", rf"\d {_NAME} kernel: "),
     ("@", rf"\w@{_NAME}(?::[~/]| [^\s\]]{{1,60}}\][$#])"),  # a shell's prompt
     ("ssh ", rf"\bssh (?:[\w.-]{{1,40}}@|(?=[\w.-]{{1,60}}\d)){_NAME}"),
@@ -40,6 +41,8 @@ _MENTIONS = (
     ),
 )
 _HOST_LISTS = re.compile(r"(?:HOSTNAMES|_ADDRESSES|--hosts)[\"']?[:= ] ?[\"']?([\w.:-]+(?:,[\w.:-]+)*)")
+_POD_SUFFIX = re.compile(r"(?<=\d)-[bcdfghjklmnpqrstvwxz24-9]{5}$")
+"""Random, and so it stays: the pod `job-2-vb8tn` and the file `job-2.log` still belong together under an alias."""
 _NO_HOST = frozenset({"localhost", "none", "null", "unknown", "true", "false", "host", "the", "self", "args", "str"})
 _RUN = re.compile(r"[A-Za-z0-9][\w.-]*(?:\[\d[\d,-]{0,2000}\])?", re.ASCII)
 _NODE_LIST = re.compile(r"\w\[\d")
@@ -67,7 +70,9 @@ class HostAliases:
     def __init__(self, hosts: Iterable[str], removed: set[str]) -> None:
         self._removed = removed
         self._addresses: dict[object, str] = {}
-        names = {host.lower() for host in hosts if host and " " not in host and not _address(host)} - _NO_HOST
+        names = {
+            _POD_SUFFIX.sub("", host.lower()) for host in hosts if host and " " not in host and not _address(host)
+        } - _NO_HOST
         short_names = sorted({_short(name) for name in names} - _NO_HOST, key=natural_order)
         width = len(str(len(short_names)))
         self._names = {name: f"host-{index:0{width}}" for index, name in enumerate(short_names, 1)}

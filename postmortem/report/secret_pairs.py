@@ -50,7 +50,7 @@ _DOUBTFUL = _words("key keys auth sig signature pass pwd pw pat sas tokens")
 
 # The fixed word comes first and the name's start is found afterwards, because most text holds none of the words.
 _PAIR = re.compile(
-    r"(?:secret|token|pass|pw|cred|key|auth|cookie|sig|_pat|_sas)[\w-]{0,40}(?![\w-])"
+    r"(?:secret|token|pass|pw|cred|key|auth|cookie|sig|dsn|_pat|_sas)[\w-]{0,40}(?![\w-])"
     r"(?:(?P<assign>(?:\\?[\"']\]?)?(?:: ?(?:str|bytes|optional\[str\])(?: \| none)?(?= ?=))?[ \t]{0,20}"
     r"(?:={1,2}(?= ?[\"'])|=>|:=|=(?!=)|:(?!:)|%3d)[ \t]{0,20})"
     r"|(?P<comma>\\?[\"'], ?)(?=\\?[\"'])|[ \t\0]{1,8}(?![-\s]))"
@@ -69,15 +69,17 @@ _NO_SECRET = re.compile(
     r"(?i:none|null|nil|true|false|str|required|\[?redacted\]?|<hidden>\S*|<\w+>?)|[\W_]{0,3}|\*+|\$\{?[A-Z_]+\}?|\{[\w.]*\}"
 )
 _CODE = re.compile(
-    r"[a-z]*[_.][\w.]*[a-z_][(\[]|[a-z]+[(\[]$|(?:self|args|cfg|config|settings|os)\.[\w.]+$|0x[0-9a-f]{1,16}$"
+    r"[a-z]*[_.][\w.]*[a-z_][(\[]|[a-z]+[(\[]$|(?:self|args|cfg|config|settings|os)\.[A-Za-z_.]+$|0x[0-9a-f]{1,16}$"
 )
-_RANDOM = re.compile(r"(?=[^\d]*\d)(?=[^A-Za-z]*[A-Za-z])[\w+/=%-]{20,}")
+_RANDOM = re.compile(r"(?=\D*\d)(?:(?=[^A-Za-z]*[A-Za-z])[\w+/=%-]{20,}|(?=[^A-Z]*[A-Z])(?=[^a-z]*[a-z])[\w+/=-]{12,})")
 
 
 @lru_cache(maxsize=4096)
 def secrecy(name: str) -> Secrecy:
     """What a variable's, flag's or key's name says of its value."""
     words = [word.lower() for word in _WORD.findall(name)]
+    if words in (["pass"], ["auth"]) or words[-3:] == ["access", "key", "id"] or words[-1:] == ["dsn"]:
+        return Secrecy.CERTAIN
     if not words or words[-1] in _ABOUT_A_SECRET or name in ("PWD", "OLDPWD"):
         return Secrecy.NONE
     shouted = name.isupper()
@@ -99,8 +101,12 @@ def is_secret(name: str, value: str) -> bool:
     if level is Secrecy.NONE or _NO_SECRET.fullmatch(value):
         return False
     if level is Secrecy.IF_RANDOM:
-        return not value.startswith("/") and _RANDOM.fullmatch(value) is not None
-    return not (value.isdigit() and len(value) <= 6 and name.endswith("token"))
+        return _is_random(value)
+    return not (value.isdigit() and len(value) <= 6 and name.endswith(("token", "pass")))
+
+
+def _is_random(value: str) -> bool:
+    return not value.startswith("/") and _RANDOM.fullmatch(value) is not None
 
 
 def secret_values(text: str) -> Iterator[tuple[int, int]]:
@@ -110,11 +116,11 @@ def secret_values(text: str) -> Iterator[tuple[int, int]]:
     while pair := _PAIR.search(lower, position):
         position = pair.end()
         name = _name_around(text, pair.start())
-        if secrecy(name) is Secrecy.NONE or not _is_assignment(name, pair):
+        if secrecy(name) is Secrecy.NONE:
             continue
         # A window first, so that a line of endless harmless pairs is not read to its end for each of them.
         value = _value_at(text, position, position + _WINDOW)
-        if value and _holds_secret(name, text[value.start : value.end], bare=value.bare):
+        if value and _holds_secret(name, pair, text[value.start : value.end], bare=value.bare):
             if value.end > position + _WINDOW // 2:
                 value = _value_at(text, position, len(text)) or value
             position = value.end
@@ -130,10 +136,15 @@ def _name_around(text: str, position: int) -> str:
 
 def _is_assignment(name: str, pair: re.Match[str]) -> bool:
     """A space follows only a flag, and a comma only a flag in a list or a variable with its default."""
-    return bool(pair["assign"]) or name.startswith("--") or (bool(pair["comma"]) and name.isupper())
+    if pair["assign"]:
+        return (name, pair["assign"].strip()) != ("pass", ":")  # "backward pass: ..."
+    return name.startswith("--") or (bool(pair["comma"]) and name.isupper())
 
 
-def _holds_secret(name: str, value: str, *, bare: bool) -> bool:
+def _holds_secret(name: str, pair: re.Match[str], value: str, *, bare: bool) -> bool:
+    if not _is_assignment(name, pair):
+        # As in a table, or in "invalid token 9f8e...".
+        return secrecy(name) is Secrecy.CERTAIN and _is_random(value)
     return is_secret(name, value) and not (bare and (value == name or _CODE.match(value)))
 
 

@@ -39,10 +39,14 @@ def _token(hints: str, pattern: str) -> _Rule:
 
 
 _RULES = (
-    _token("hf_ api_org_", r"(?:hf|hf_oauth|api_org)_[A-Za-z0-9]{20,}"),  # Hugging Face
+    _token("hf_ api_org_", r"(?:hf|hf_oauth|api_org)_(?:(?=[a-z]{0,20}[0-9A-Z])[A-Za-z0-9]{14,}|[a-z]{20,})"),
+    # At their full length these are tokens even when glued to a word.
+    _Rule(TOKENS, ("hf_", "ghp_"), r"((?:hf|ghp)_[A-Za-z0-9]{30,})"),
     _token("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"gh[pousr]_[A-Za-z0-9]{16,}|github_pat_\w{16,}"),
     _token("glpat- gldt- glrt- glptt-", r"gl(?:pat|dt|rt|ptt)-[\w.-]{16,}"),  # GitLab
-    _token("sk-", rf"sk-{_HAS_DIGIT_OR_CAPITAL}[\w-]{{18,}}"),  # OpenAI, Anthropic and their like
+    _token(
+        "sk-", rf"sk-(?:{_HAS_DIGIT_OR_CAPITAL}|(?=[a-z-]{{0,12}}[a-z]{{20}}))[\w-]{{18,}}"
+    ),  # OpenAI, Anthropic and their like
     _token("k_live_ k_test_ whsec_", r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{12,}"),  # Stripe
     _token("akia asia", r"(?:AKIA|ASIA)[A-Z0-9]{12,}"),  # AWS
     _token("aiza ya29. gocspx- 1//0", r"AIza[\w-]{20,}|ya29\.[\w.-]{16,}|GOCSPX-[\w-]{16,}|1//0[\w-]{30,}"),  # Google
@@ -57,7 +61,10 @@ _RULES = (
     _Rule(TOKENS, ("bearer ",), rf"[Bb]earer {_HAS_DIGIT_OR_CAPITAL}([\w.~+/=-]{{8,}})"),
     _Rule(TOKENS, ("wandb",), r"wandb[ .]login[ (](?:--\w{1,12} ){0,3}[\"']?([0-9a-f]{32,})"),
     _Rule(URL_PASSWORDS, ("@",), r":\\?/\\?/[^\s/:@\"'\[]{0,100}:(?!\d{1,5}/)([^\s\"'<>]{1,300})@(?=[\w\[])"),
+    # A message that was shortened before its "@".
+    _Rule(URL_PASSWORDS, ("://",), r"://[^\s/:@\[]{1,100}:(?!\d{0,5}\.\.\.)([^\s/@]{1,300})\.\.\.(?![^\s,;])"),
     _Rule(URL_PASSWORDS, ("@",), r"https?://([\w-]{20,300})@"),
+    _Rule(NAMED_VALUES, ("cookie: ",), r"[Cc]ookie: ([\w-]{1,100}=[^\r\n\"']+)"),
     _Rule(NAMED_VALUES, ("curl ",), r" (?:-u|--user)[ =][\"']?[^\s:]{1,100}:([^\s\"']+)"),
     _Rule(NAMED_VALUES, ("sshpass", "docker login"), r"(?:sshpass|docker login[^\n]{0,100}?) -p ?[\"']?([^\s\"']+)"),
     _Rule(NAMED_VALUES, ("login ",), r"\blogin \S{1,100}\s{1,10}password (\S+)"),  # .netrc
@@ -70,8 +77,10 @@ _RULES = (
         USER_NAMES,
         ("home", "users"),
         r"(?:^|[/\\])(?:home\d{0,2}|homes|[Uu]sers)(?:\\{0,2}/|\\{1,2})"
-        r"(?!USER\b)((?:(?:users|\d{1,8}|[a-z])/(?=[\w.-]{2,40}/))?\w(?:[\w.@-]{0,62}\w)?)",
+        r"(?!USER\b|\w{1,60}\.(?:py|cc|cpp|h)\b)((?:(?:users|\d{1,8}|[a-z])/(?=[\w.-]{2,40}/))?\w(?:[\w.@-]{0,62}\w)?)",
     ),
+    _Rule(USER_NAMES, ("%2fhome%2f", "%2fusers%2f"), r"(?i:%2f(?:home|users)%2f)(?!USER\b)([\w.-]{1,64})"),
+    _Rule(USER_NAMES, ("~",), r"(?<![^\s\"'=:(])~([a-z][\w.-]{0,62})/"),
 )
 _HINTED = [(hint, rule) for rule in _RULES for hint in rule.hints]
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----")

@@ -65,6 +65,8 @@ class Subject:
         """One rank's host and pid, unless its id says them already; or the hosts of several."""
         if len(ranks) == 1:
             return wording.whereabouts(ranks[0]) if ranks[0].number is not None else ""
+        if not all(rank.host for rank in ranks):
+            return ""
         hosts = sorted({rank.host for rank in ranks if rank.host}, key=wording.natural_order)
         if len(hosts) == 1 and self.name(ranks).endswith(f" on {hosts[0]}"):
             return ""
@@ -89,8 +91,9 @@ class Subject:
         """Such as "8 cores on 2 hosts"; empty where no rank is known."""
         if not self.diagnosis.ranks:
             return ""
+        placed = all(rank.host for rank in self.diagnosis.ranks)
         ranks = wording.counted(len(self.diagnosis.ranks), self.diagnosis.noun)
-        return f"{ranks} on {wording.counted(len(self.hosts), 'host')}" if self.hosts else ranks
+        return f"{ranks} on {wording.counted(len(self.hosts), 'host')}" if placed else ranks
 
     @property
     def privacy(self) -> str:

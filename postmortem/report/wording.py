@@ -91,7 +91,7 @@ def name_ranks(ranks: Sequence[RankView], noun: str, most: int = 6) -> str:
 
 def _unnumbered(rank: RankView) -> str:
     if not rank.pid:
-        return rank.id
+        return f"the process at {rank.id}" if ":" in rank.id else rank.id
     thread = rank.id.partition(f"{rank.pid}/")[2]
     return f"pid {rank.pid}" + f", thread {thread}" * thread.isdigit() + f" on {rank.host}" * bool(rank.host)
 

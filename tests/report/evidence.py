@@ -1,5 +1,9 @@
-"""A small hang on disk: rank 2 sleeps while the others wait in an all-reduce."""
+"""The project's samples and cases, and a small hang: rank 2 sleeps while the others wait in an all-reduce."""
 
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+INPUTS = sorted([*(path for path in ROOT.glob("sample_dumps/*") if path.is_dir()), *ROOT.glob("tests/cases/*/input")])
 WAITING = "    all_reduce (torch/distributed/distributed_c10d.py:3252)\n    step (/home/alice/train.py:61)\n"
 STUCK = "    publish (/home/alice/train.py:88)\n"
 

@@ -13,10 +13,7 @@ import pytest
 from postmortem.api.bundle import bundle
 from postmortem.api.diagnose import diagnose
 from postmortem.model.errors import UsageError
-from tests.report.evidence import py_spy, write_hang
-
-ROOT = Path(__file__).parents[2]
-INPUTS = sorted([*(path for path in ROOT.glob("sample_dumps/*") if path.is_dir()), *ROOT.glob("tests/cases/*/input")])
+from tests.report.evidence import INPUTS, ROOT, py_spy, write_hang
 
 
 @pytest.fixture
@@ -34,7 +31,7 @@ def noise(lines, seed=0):
     return "".join(f"step {generator.randbytes(30).hex()}\n" for _ in range(lines))
 
 
-@pytest.mark.parametrize("anonymize", [False, True])
+@pytest.mark.parametrize("anonymize", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("path", INPUTS, ids=lambda path: str(path.relative_to(ROOT)))
 def test_a_bundle_gives_the_verdict_of_its_original(path, anonymize, tmp_path):
     packed = bundle([path], tmp_path / "b.zip", anonymize=anonymize)
@@ -80,6 +77,15 @@ def test_a_host_that_only_the_evidence_names_is_anonymized_too(dumps, tmp_path):
     (dumps / "z.log").write_text("MASTER_ADDR=gpu-17\n")
     bundle([dumps], tmp_path / "b.zip", anonymize=True)
     assert members(tmp_path / "b.zip")["evidence/dumps/host-1.log"] == b"waiting for host-1 at 198.18.0.1\n"
+
+
+def test_a_bundle_of_an_older_job_leaves_the_newer_out(tmp_path):
+    samples = [path for path in INPUTS if any(path.glob("*/manifest.json"))][:2]
+    (older,) = diagnose(samples).other_jobs
+    packed = bundle(samples, tmp_path / "b.zip", job=older)
+    again = diagnose([tmp_path / "b.zip"])
+    assert (again.job, again.other_jobs) == (older, ())
+    assert "another job" in packed.left_out[0]
 
 
 def test_a_huge_log_keeps_its_ends_and_what_the_verdict_rests_on_at_the_same_lines(dumps, tmp_path):

@@ -9,11 +9,14 @@ import jsonschema
 import pytest
 from markdown_it import MarkdownIt
 
+from postmortem.api.diagnose import diagnose
 from postmortem.api.render import FORMATS, Report, render
 from postmortem.model import diagnosis as model
+from postmortem.model.common import Gap
 from postmortem.model.errors import UsageError
 from postmortem.report import pod_map, wording
 from tests.report import made_up
+from tests.report.evidence import INPUTS, ROOT
 
 SCHEMA = json.loads(files("postmortem.report").joinpath("report.schema.json").read_text())
 EMPTY = model.Diagnosis(model.Verdict("unknown", "undetermined", "low", "Nothing was recognised."))
@@ -31,6 +34,15 @@ def test_json_follows_its_schema_with_no_key_undescribed(diagnosis):
     jsonschema.Draft202012Validator(SCHEMA).validate(document)
     assert list(document) == SCHEMA["required"]
     assert list(document["verdict"]) == SCHEMA["properties"]["verdict"]["required"]
+
+
+@pytest.mark.parametrize("path", INPUTS, ids=lambda path: str(path.relative_to(ROOT)))
+def test_every_sample_and_case_renders_in_every_format_and_follows_the_schema(path):
+    report = Report(diagnose([path]))
+    rendered = {format: report.render(format) for format in FORMATS}
+    document = json.loads(rendered["json"])
+    jsonschema.Draft202012Validator(SCHEMA).validate(document)
+    assert document["verdict"]["summary"] in rendered["text"]
 
 
 def test_json_holds_the_verdict():
@@ -68,6 +80,11 @@ def test_no_string_escapes_anonymizing(format):
     diagnosis = made_up.saying_everywhere("tcp://gpu-17:1 10.9.8.7")
     assert not re.search(r"gpu-17|10\.9\.8\.7", render(diagnosis, format, anonymize=True))
     assert "gpu-17" in render(diagnosis, format)
+
+
+def test_a_host_with_no_rank_is_anonymized():
+    diagnosis = dataclasses.replace(EMPTY, named_hosts=("tpu-b",), gaps=(Gap("tpu-b", "it did not answer", ""),))
+    assert "host-1: it did not answer" in render(diagnosis, "text", anonymize=True)
 
 
 def test_a_host_has_one_alias_in_ids_and_file_names():

@@ -83,7 +83,7 @@ def test_the_stacks_part_below_what_they_share(opened):
     compare = opened(made_up.hung_pod()).locator(".compare").first
     shared, culprit, others = (element.inner_text() for element in compare.locator(".shared, .side").all())
     assert "main" in shared
-    assert "_worker" not in shared
+    assert "pjrt.py" not in shared
     assert "publish" in culprit
     assert "all_reduce" in others
     assert "main" not in culprit + others
