@@ -32,6 +32,8 @@ ROWS = (
         "detected by watchdog at work",
         rf"(?:{_GROUP}{GAP})?detected by watchdog at work(?: sequence id)?: (?P<seq>{BIG}){GAP}{_COUNTERS}",
     ),
+    Row("timeout", "but didn't join collective", r"\[(?P<named>\d[\d, ]{0,2000})\] finished collective", "desync"),
+    Row("mismatch", "Mismatched collective detected"),
     Row("timeout", ("watchdog got stuck for", "Heartbeat monitor timed out"), topic="stuck-watchdog"),
     Row("timeout", "ncclUniqueId from", rf"{_ASKING} \[(?P<named>{N})\]{GAP}(?:[Tt]imeout|timed out)", "first-call"),
     Row("lost-peer", "ncclUniqueId from"),
@@ -64,6 +66,7 @@ ROWS = (
         vague=True,
     ),
     Row("transport", ("ncclSystemError", "unhandled system error"), topic="nccl-error", vague=True),
+    Row("exception", "NCCL operation nccl", "failed: ", "nccl-error", vague=True),
     Row("exception", ("NCCL error", "NCCL Error"), r"NCCL [Ee]rror(?: in)?[: ]", "nccl-error", vague=True),
     Row(
         "member",

@@ -82,7 +82,7 @@ def _before_restart(events: list[Event], clock: Clock) -> list[Event]:
             cut, ended = at + 1, None
         elif event.kind in TROUBLE and event.witness == "launcher":
             ended, steps = event, 0
-            if "writer" in event.facts and event.who.local_rank is not None:
+            if "writer" in event.facts and event.who.local_rank is not None and event.kind != "cleanup":
                 # torchrun reports one failure for each attempt, and by default says nothing of a restart.
                 agent = event.facts["writer"], event.who.task, event.who.node
                 if (

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos
 from postmortem.analysis.crash.words import brief, location, names, reported
 from postmortem.analysis.wording import sentence
+from postmortem.model.common import Who
 from postmortem.model.events import Event
 
 # Those in which every member passes the same amount.
@@ -40,17 +41,35 @@ def sides(calls: Mapping[int, str]) -> str:
     return "; ".join(f"{names(as_whos(r for r in calls if calls[r] == call))} called {call}" for call in kinds)
 
 
+def _unnumbered_calls(events: list[Event]) -> Conclusion | None:
+    """With no line that ties a process to its rank, a mismatch shows only that there is one."""
+    by_number: dict[str, dict[Who, Event]] = {}
+    for event in events:
+        if by_number.setdefault(event.facts["seq"], {}).setdefault(event.who, event) is not event:
+            return None
+    for seq, works in by_number.items():
+        kinds = {call_of(work): work for work in works.values()}
+        if len(kinds) > 1 and seq != "0" and len(works) <= (events[0].number("members") or 0):
+            summary = f"The processes made different calls as collective #{seq}: {', '.join(kinds)}."
+            claims = reported("NCCL lists", list(kinds.values()))
+            return Conclusion("hang", "mismatched-collective", "low", summary, [], claims=claims)
+    return None
+
+
 def listed_calls(story: Story) -> Conclusion | None:
     """Recognises, in NCCL's list of calls, a rank that made another call than its peers, or fewer."""
     by_number: dict[int, dict[int, Event]] = {}
-    for event in story.of("call"):
-        if event.who.rank is not None and event.number("members") == story.size:
-            seen = by_number.setdefault(event.number("seq") or 0, {})
-            if event.who.rank in seen:
-                return None  # The numbers stand still, or are those of several communicators.
-            seen[event.who.rank] = event
+    size = max((event.number("members") or 0 for event in story.of("call")), default=0)
+    events = [event for event in story.of("call") if event.number("members") == size >= story.size]
+    if any(event.who.rank is None for event in events):
+        return _unnumbered_calls(events)
+    for event in events:
+        seen = by_number.setdefault(event.number("seq") or 0, {})
+        if event.who.rank in seen:
+            return None  # The numbers stand still, or are those of several communicators.
+        seen[event.who.rank or 0] = event
     last = {rank: seq for seq in sorted(by_number) for rank in by_number[seq]}
-    if len(last) < story.size or story.size < 2:
+    if len(last) < max(size, 2):
         return None
     for seq, works in sorted(by_number.items()):
         calls = calls_of(works)

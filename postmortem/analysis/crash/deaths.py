@@ -101,6 +101,8 @@ def _fate(first: Event) -> str:
 
 def _death(story: Story, first: Event, alike: list[Event], own: list[Event], recorded: list[Event]) -> Conclusion:
     blame = blame_for(story, alike)
+    if is_bare_abort(first) and not story.victims and all(event.witness == "launcher" for event in alike):
+        return _unexplained_abort(alike, blame)
     cause = "terminated" if first.kind == "signal" and is_kill(first) else _CAUSES[first.kind]
     placed = sorted((first, *alike), key=lambda event: ("tangled" in event.facts, "stacks" not in event.facts))
     where = next(filter(None, map(location, placed)), None)
@@ -139,6 +141,14 @@ def _death(story: Story, first: Event, alike: list[Event], own: list[Event], rec
     return Conclusion(
         "crash", cause, confidence, summary, first_events, blame.culprits, suspects, claims, topics, where, hosts
     )
+
+
+def _unexplained_abort(events: list[Event], blame: Blame) -> Conclusion:
+    """A watchdog aborts the ranks that wait, so that an abort with no word of its reason blames nobody."""
+    summary = f"{sentence(writers(events))} died of SIGABRT, and the message that gave the reason is not in the input."
+    summary += " A watchdog ends a rank so when it has waited for another."
+    claims = reported("The launcher says", events)
+    return Conclusion("crash", "signal", "low", summary, events, [], blame.culprits, claims, ["no-reason"])
 
 
 def _aftermath(story: Story, blame: Blame) -> str:

@@ -46,7 +46,7 @@ def scheduler_notice(story: Story) -> Conclusion | None:
         failed = [e for e in story.of("exit", "relay") if story.clock.precedes(e, first)]
         if before or failed or (first.topic == "cancelled" and first.witness == "host" and not story.trouble):
             return None
-    elif first.topic != "node-failure" and any(story.clock.precedes(e, first) for e in story.of("timeout")):
+    elif first.topic != "node-failure" and any(story.clock.precedes(e, first) for e in story.of("timeout", "startup")):
         return None
     notices = [event for event in notices if event.topic == first.topic]
     if first.topic in ("time-limit", "cancelled") and (hang := _silence_before(story, notices)):

@@ -125,7 +125,7 @@ def _named_missing(waits: _Waits) -> Conclusion | None:
     missing = set(waits.story.first(naming).named) if naming else set()
     if naming and naming[0].topic == "first-call":
         missing -= ranks_of(waits.story.victims)
-    if not missing:
+    if not missing or (naming[0].topic == "desync" and not waits.one_group):
         return None
     left = _leavers(waits.story, missing)
     summary = f"{sentence(names(as_whos(missing)))} never reached {waits.title}, and the others gave up waiting."
