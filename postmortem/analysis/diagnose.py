@@ -7,7 +7,7 @@ from postmortem.analysis.views.folded_graph import folded_graph
 from postmortem.analysis.views.progress import progress_views
 from postmortem.analysis.views.ranks import blames, rank_views
 from postmortem.analysis.views.stacks import stack_groups
-from postmortem.analysis.views.surroundings import code_around, environment, gaps
+from postmortem.analysis.views.surroundings import code_around, environment, gaps, named_hosts
 from postmortem.model.diagnosis import Diagnosis
 from postmortem.model.job import Job
 
@@ -32,6 +32,7 @@ def diagnose_job(job: Job) -> Diagnosis:
         code=code_around(job, verdict.location),
         environment=environment(job),
         memory_curves=tuple(job.memory_curves),
+        named_hosts=named_hosts(job),
         gaps=gaps(scene, looked_at_ranks=bool(scene.seen)),
     )
     return judged.complete(diagnosis)

@@ -25,6 +25,7 @@ class Group:
     listed: bool = False
     """Whether `members` is the group's own list, in its order, and not just those seen to use it."""
     size: int = 0
+    backend: str = ""
     has_p2p: bool = False
 
     @property
@@ -44,6 +45,10 @@ class Meeting:
     seq: int | None = None
     phase: str = "in-collective"
     p2p: bool = False
+
+    @property
+    def on_device(self) -> bool:
+        return self.group is not None and self.group.backend != "gloo"
 
     @property
     def label(self) -> str:
@@ -99,6 +104,9 @@ class Waits:
                 self._link_by_numbers(subject, pending)
         self._link_by_stacks()
 
+    def has_stalled_device(self, subject: Subject) -> bool:
+        return subject in self.overtaken and self.overtaken[subject].on_device
+
     def waiters(self, meeting: Meeting, most: int | None = None) -> list[Subject]:
         return [node for node in islice(self.graph.predecessors(meeting), most) if isinstance(node, Subject)]
 
@@ -136,8 +144,8 @@ class Waits:
         """Point a rank to its oldest unfinished operation, and to the first that a member has not entered."""
         meetings = [self._meeting(subject, wait) for wait in pending if wait.seq is not None]
         overtaken = next((meeting for meeting in meetings if self._tallies[meeting].mostly_finished), None)
-        # Without a device, what keeps a rank from finishing is a peer that has stopped half-way.
-        if overtaken and overtaken.group and subject.groups[overtaken.group.name].backend != "gloo":
+        # Gloo lets either side of a mismatch finish, so there it takes a clear majority.
+        if overtaken and (overtaken.on_device or self._tallies[overtaken].finished > self._tallies[overtaken].inside):
             self.overtaken[subject] = overtaken
             return
         head = pending[0]
@@ -287,6 +295,7 @@ def _groups_of(subjects: list[Subject]) -> dict[str, Group]:
         for name, view in subject.groups.items():
             group = groups.get(name) or groups.setdefault(name, Group(name))
             group.description = group.description or view.description
+            group.backend = group.backend or view.backend
             group.has_p2p = group.has_p2p or any(entry.p2p for entry in view.recent)
             if group.listed:
                 continue

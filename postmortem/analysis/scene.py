@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
 from postmortem.analysis import motion
 from postmortem.analysis.blockers import (
@@ -18,17 +17,15 @@ from postmortem.analysis.blockers import (
 )
 from postmortem.analysis.graph import Meeting, Waits
 from postmortem.analysis.looks import Look
+from postmortem.analysis.runtime import NOUNS, runtime_of
 from postmortem.analysis.source import Code
-from postmortem.analysis.subjects import Subject, subjects_of, uses
+from postmortem.analysis.subjects import Subject, subjects_of
 from postmortem.analysis.wording import names
 from postmortem.model.diagnosis import Cause, Claim, Confidence, Outcome
 from postmortem.model.job import Job
 from postmortem.model.stacks import Frame
 
 _WITNESSES = 16
-
-Runtime = Literal["torch", "torch_xla", "jax"]
-_NOUNS: dict[Runtime, Literal["rank", "core", "process"]] = {"torch": "rank", "torch_xla": "core", "jax": "process"}
 
 
 @dataclass(slots=True)
@@ -50,8 +47,8 @@ class Scene:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.code: Code = job.code
-        self.runtime: Runtime = "torch_xla" if uses(job, "torch_xla") else "jax" if uses(job, "jax") else "torch"
-        self.noun = _NOUNS[self.runtime]
+        self.runtime = runtime_of(job)
+        self.noun = NOUNS[self.runtime]
         self.subjects = subjects_of(job, lazy_device=self.runtime != "torch")
         # A thread that does the same on ranks that have arrived, such as a heartbeat, explains nothing.
         arrived = [subject for subject in self.subjects if subject.waits_for_peers][:_WITNESSES]

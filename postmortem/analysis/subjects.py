@@ -8,7 +8,7 @@ from itertools import pairwise
 from postmortem.analysis import motion
 from postmortem.analysis.activity import SOME_COLLECTIVE, UNKNOWN, Activity, activity_of, read_native
 from postmortem.analysis.blockers import Blocker
-from postmortem.analysis.frames import last_name, library_path, location_of
+from postmortem.analysis.frames import last_name, location_of
 from postmortem.analysis.gil import gil_effect
 from postmortem.analysis.looks import Look, look_at, look_at_main, other_user_threads, python_looks
 from postmortem.analysis.source import Code
@@ -76,18 +76,6 @@ class Subject:
     @property
     def waits_for_peers(self) -> bool:
         return self.activity.state in ("in-collective", "waiting-for-device")
-
-
-def uses(job: Job, package: str) -> bool:
-    """Whether the job's ranks run on `package`, as their stacks or, failing stacks, their versions show."""
-    ranks = job.ranks[:256]
-    threads = [t for rank in ranks for sample in rank.process.samples[-1:] for t in (*sample.python, *sample.native)]
-    files = {frame.file or "" for thread in threads for frame in thread.frames}
-    if any((library_path(file) or "").startswith(f"{package}/") for file in files):
-        return True
-    if any(re.search(rf"/{package}(lib)?/.*\.so", file) for file in files):
-        return True
-    return any(package in rank.process.versions for rank in ranks)
 
 
 def subjects_of(job: Job, lazy_device: bool) -> list[Subject]:

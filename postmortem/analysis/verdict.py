@@ -21,6 +21,7 @@ from postmortem.analysis.tables.recorded_advice import RECORDED_ADVICE
 from postmortem.analysis.trainers import trainer_on
 from postmortem.analysis.wording import place, plural
 from postmortem.model.diagnosis import Verdict
+from postmortem.model.stacks import Frame
 
 RULES: tuple[Callable[[Scene], Ruling | None], ...] = (
     moving_job,
@@ -47,7 +48,7 @@ def rule_on(scene: Scene) -> Ruling:
 def verdict_of(scene: Scene, ruling: Ruling) -> Verdict:
     culprits = sorted(ruling.culprits, key=lambda s: (s.rank.number is None, s.rank.number or 0))
     ruling.location = ruling.location or next((s.location for s in ruling.culprits if s.location), None)
-    faulty_hosts = {s.rank.process.who.host for s in culprits if s in scene.waits.overtaken}
+    faulty_hosts = {s.rank.process.who.host for s in culprits if scene.waits.has_stalled_device(s)}
     return Verdict(
         ruling.outcome,
         ruling.cause,
@@ -63,17 +64,23 @@ def verdict_of(scene: Scene, ruling: Ruling) -> Verdict:
     )
 
 
+def _spot(location: Frame | None) -> str:
+    if location is None:
+        return "its last line"
+    return f"{location.function}()" if location.native else place(location)
+
+
 def _next_steps(scene: Scene, ruling: Ruling) -> tuple[str, ...]:
     who = scene.names(ruling.culprits) or f"some {plural(scene.noun, 2)}"
     words = {
         "who": who,
         "noun": scene.noun,
         "nouns": plural(scene.noun, 2),
-        "place": place(ruling.location) if ruling.location else "its last line",
+        "place": _spot(ruling.location),
         "pid": " ".join(str(s.rank.process.who.pid or "PID") for s in ruling.culprits[:8]) or "PID",
     }
     topics = ruling.topics or [ruling.cause]
-    if scene.is_partial and ruling.outcome == "hang" and ruling.suspects:
+    if scene.is_partial and ruling.outcome == "hang" and ruling.suspects and not ruling.culprits:
         topics = [*topics, "unseen-ranks"]
     stacks = (subject.look.frames for subject in (*ruling.culprits[:1], *scene.waiting[:8]))
     trainer = next(filter(None, map(trainer_on, stacks)), None)

@@ -91,7 +91,7 @@ def _ruling(scene: Scene, culprits: list[Subject], suspects: list[Subject], cert
     topics = own_topics(first) if cause in OWN_CAUSES.values() else []
     if _is_working_through(first) and cause in ("missed-collective", "io-stall", "data-stall", "startup"):
         outcome, cause, topics = "slow", "slow", ["long-work"]
-    elif first in scene.waits.overtaken:
+    elif scene.waits.has_stalled_device(first):
         topics = ["stuck-device"]
     elif cause == "missed-collective" and first.location is None:
         topics = ["no-stack"]
@@ -132,6 +132,8 @@ def _cause(scene: Scene, culprit: Subject) -> Cause:
         return "startup" if meeting.phase == "starting" else "shutdown"
     if state in _DONE or _left_loop_claim(scene, culprit, meeting):
         return "early-exit"
+    if culprit in scene.waits.overtaken and not scene.waits.has_stalled_device(culprit):
+        return "mismatched-collective"
     return OWN_CAUSES.get(state, "missed-collective")
 
 
@@ -156,7 +158,8 @@ def _overtaken_claim(scene: Scene, culprit: Subject) -> list[Claim]:
     meeting = scene.waits.overtaken.get(culprit)
     if meeting is None:
         return []
-    text = f"Its {meeting.title} is unfinished, though its peers have finished theirs: its device has stopped."
+    why = "its device has stopped" if meeting.on_device else "it brought another size or operation than they did"
+    text = f"Its {meeting.title} is unfinished, though its peers have finished theirs: {why}."
     return [Claim(text, culprit.progress_source or culprit.source)]
 
 
@@ -177,7 +180,7 @@ def _summary(scene: Scene, cause: Cause, culprits: list[Subject], meeting: Meeti
     if first.activity.state == "unknown":
         where = ""
     elif first in scene.waits.overtaken:
-        where = f"{subject} never finished an earlier collective that the others did."
+        where = f"{subject} never finished {scene.waits.overtaken[first].label}, which the others did."
     elif first.activity.state in ("sleeping", "running", "waiting") and first.location:
         where = f"{subject} {'are' if subject == 'They' else 'is'} {at(first.location)}, {first.activity.phrase}."
     story = f"{where} {what_holds_it(scene, first)}".strip()

@@ -70,6 +70,9 @@ def wait_that_keeps_the_gil(scene: Scene) -> Ruling | None:
         return None
     ruling = _ruling(scene, held)
     ruling.cause, ruling.confidence = "lock-deadlock", scene.confidence(True)
+    ruling.summary = (
+        f"A thread waits for the device with the GIL held, and another needs the GIL. {what_holds_it(scene, held[0])}"
+    )
     if len(scene.seen) > 1:
         ruling.culprits, ruling.suspects = [], held
     return ruling

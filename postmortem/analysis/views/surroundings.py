@@ -28,6 +28,12 @@ def environment(job: Job) -> dict[str, dict[str, str]]:
     return hosts
 
 
+def named_hosts(job: Job) -> tuple[str, ...]:
+    names = {process.who.host for process in job.processes} | {event.who.host for event in job.events}
+    names.update(name for capture in job.captures for name in (capture.host, capture.address))
+    return tuple(sorted(filter(None, names)))
+
+
 def code_around(job: Job, frame: Frame | None) -> dict[int, str]:
     if frame is None or frame.line is None:
         return {}
