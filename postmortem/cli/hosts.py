@@ -69,8 +69,12 @@ def _parameter(name: str, kind: Any, panel: str, metavar: str | None, text: str)
 
 def collect_from(pod: Pod, options: Options) -> None:
     _end_as_on_ctrl_c()
-    with live_display() as on_progress:
-        visited = collect_pod(pod, options, on_progress)
+    try:
+        with live_display() as on_progress:
+            visited = collect_pod(pod, options, on_progress)
+    except KeyboardInterrupt:
+        say(f"Interrupted. The job runs on, and all that the hosts had sent is in {options.output}")
+        raise
     hosts = visited.hosts
     _tell_briefly(_alike_gaps(hosts))
     _tell_briefly(_alike_failures(hosts))

@@ -60,13 +60,15 @@ def script(python: str | None, sudo: bool) -> str:
         f"exec(zlib.decompress(sys.stdin.buffer.read({len(program())})))#{MARK}"
     )
     fits = '"$1" -I -S -B -c "import sys,zlib;sys.exit(sys.version_info<(3,8))" </dev/null >/dev/null 2>&1'
+    # By its full path, as sudo has a PATH of its own.
+    run = f'$s "$(command -v "$1")" -I -S -B -c "{boot}" {GREETING.decode().lower()}'
     running = (
         'for d in /proc/[0-9]*; do [ -O "$d" ] && p=$(readlink "$d/exe") && [ "$p" -ef "$d/exe" ] && '
         'case "$p" in */python3*) try "$p";; esac; done; '
     )
     return (
         ('s="sudo -n"; [ "$(id -u)" = 0 ] && s=; ' if sudo else "s=; ")
-        + f'try() {{ {fits} || return; $s "$1" -I -S -B -c "{boot}" {GREETING.decode().lower()}; exit 0; }}; '
+        + f"try() {{ {fits} || return; {run}; exit 0; }}; "
         + f'for p in {python or " ".join(_PYTHONS)}; do try "$p"; done; '
         + ("" if python else running)
         + f'echo "{NO_PYTHON}" >&2; exit 1'

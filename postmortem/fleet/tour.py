@@ -151,9 +151,11 @@ class _Tour:
         if wave_is_full and self._start.is_due(now):
             self._start_wave(self._start.open())
         if self._sample.is_due(now):
-            wishes = [visit.wish for visit in self._sample.waiting if visit.wish is not None]
-            if now >= self._sampled + min(wishes, default=0):
-                self._answer_wishes(self._sample.open(), bool(wishes), now)
+            wanting = [visit for visit in self._sample.waiting if visit.wish is not None]
+            # A host that comes late wants its first sample at once. It must not cut the others' interval short.
+            interval = min((visit.wish or 0 for visit in wanting if visit.has_sampled), default=0)
+            if now >= self._sampled + interval:
+                self._answer_wishes(self._sample.open(), bool(wanting), now)
 
     def _start_wave(self, wave: list[Visit]) -> None:
         names = self._names.choose({visit.target.name: visit.hostname for visit in wave})

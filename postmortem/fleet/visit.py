@@ -72,6 +72,7 @@ class Visit:
         """Whether it waits to be told if it should take a sample."""
         self.wish: float | None = None
         """The interval that it wants. None: it has enough samples."""
+        self.has_sampled = False
         self._errand, self._route = errand, errand.route
         self._inbox = Inbox(errand.options.output, target.name) if errand.options else None
         self._link: Link | None = None
@@ -101,7 +102,7 @@ class Visit:
         self._send("start", host=name)
 
     def answer_wish(self, take: bool) -> None:
-        self.wishes = False
+        self.wishes, self.has_sampled = False, True
         self._send("sample", take=take)
 
     def leave(self, trouble: Trouble | None) -> None:
@@ -213,13 +214,13 @@ class Visit:
 
     def _read(self, data: bytes) -> None:
         for piece in self._unpacker.feed(data) if self.stage is not Stage.LEAVING else ():
+            self._heard = time.monotonic()
             self._unpacked += len(piece)
             if self._unpacked > MOST_BYTES:
                 self.leave(Trouble(f"it sent over {MOST_BYTES >> 20} MiB", "Pass fewer --logs."))
             for fields, body in self._messages.feed(piece):
                 if self.stage in (Stage.LEAVING, Stage.OVER):
                     return
-                self._heard = time.monotonic()
                 handler, stages = _HANDLERS[fields["is"]]
                 if stages and self.stage not in stages:
                     raise ValueError(f"{fields['is']!r} came out of turn")

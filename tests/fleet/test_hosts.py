@@ -190,6 +190,16 @@ def test_a_still_host_is_sampled_for_as_long_as_a_moving_one(cluster):
     assert found["still"]["samples"] == found["moving"]["samples"] > 3
 
 
+@pytest.mark.slow
+def test_a_late_host_joins_the_others_without_hurrying_them(cluster):
+    cluster.add("prompt").start_rank(0, 2)
+    after_a_sample = "until ls /srv/run/dumps/prompt-*/pid-*/sample-0 >/dev/null 2>&1; do sleep 0.1; done"
+    cluster.add("late", shell="/bin/bash", home={".bashrc": after_a_sample}).start_rank(1, 2)
+    cluster.collect("prompt,late", "dumps", "--native", "none", "--samples", "2", "--interval", "6")
+    prompt, late = (sample_times(manifests(cluster.box.folder / "dumps")[name]) for name in ("prompt", "late"))
+    assert prompt[1] - prompt[0] > 5 and late[0] - prompt[0] > 5 and len(late) == 2
+
+
 def test_hosts_beyond_the_limit_go_in_waves(cluster):
     for rank in range(4):
         cluster.add(f"n{rank}").start_rank(rank, 4)
