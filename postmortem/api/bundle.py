@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from postmortem.api import bundle_pieces
-from postmortem.api.bundle_archive import archive, joined
+from postmortem.api.bundle_archive import CAN_BE_SOLID, archive, joined
 from postmortem.api.bundle_pieces import File, Form, Piece, within
 from postmortem.api.diagnose import diagnose
 from postmortem.api.output import StrPath, refuse_to_overwrite_evidence, replacing
@@ -165,7 +165,7 @@ class _Packer:
             return len(piece.packed or b"") + _MEMBER_BYTES * (piece.first_line == 1)
 
         pages = {"report.html": report.render("html"), "report.md": report.render("markdown")}
-        solid = len(self._files) > _MANY_FILES and sum(map(cost, self._pieces)) > self._max_bytes
+        solid = CAN_BE_SOLID and len(self._files) > _MANY_FILES and sum(map(cost, self._pieces)) > self._max_bytes
         allowance = math.inf if solid else 1.5 * self._max_bytes
         while True:
             chosen = set(within(self._pieces, allowance, cost))

@@ -1,5 +1,6 @@
 """Writes the chosen pieces as a zip file."""
 
+import importlib.util
 import io
 import tarfile
 import time
@@ -10,6 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from postmortem.api.bundle_pieces import File, Piece
 
 SOLID_MEMBER = "evidence.tar.xz"
+CAN_BE_SOLID = importlib.util.find_spec("_lzma") is not None
+"""A Python that was built from source may lack xz."""
 
 
 def joined(file: File, chosen: set[Piece]) -> bytes:

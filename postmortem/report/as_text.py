@@ -6,6 +6,7 @@ from typing import NamedTuple, TextIO
 from postmortem.model.diagnosis import Diagnosis
 from postmortem.report import wording
 from postmortem.report.excerpts import code_around, folded_gaps, timeline_around_first
+from postmortem.report.memory_chart import memory_story
 from postmortem.report.subject import Subject
 
 _OUTCOME_COLOURS = {"hang": "red", "crash": "red", "slow": "yellow", "healthy": "green", "unknown": "yellow"}
@@ -59,6 +60,8 @@ def _lines(subject: Subject) -> Iterator[Line]:
     yield from _section("What to do", [Line(step, f"  {n}. ") for n, step in enumerate(verdict.next_steps, 1)])
     yield from _section(subject.extent, list(_cohorts(subject)))
     yield from _section("What happened", list(_timeline(diagnosis)))
+    if subject.turns_on_memory and (story := memory_story(subject)):
+        yield from _section("Memory", [Line(story, "  ")])
     yield from _section("Evidence", list(_evidence(diagnosis)))
     yield from _section("Not seen", list(_gaps(diagnosis)))
     yield from _section("", list(_notes(subject)))

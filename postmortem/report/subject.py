@@ -96,6 +96,11 @@ class Subject:
         return f"{ranks} on {wording.counted(len(self.hosts), 'host')}" if placed else ranks
 
     @property
+    def turns_on_memory(self) -> bool:
+        """Whether the memory's course belongs near the top: a kill from outside may have been the kernel's."""
+        return self.diagnosis.verdict.cause in ("host-oom", "terminated")
+
+    @property
     def privacy(self) -> str:
         removed = f" Removed: {', '.join(self.removed)}." if self.removed else ""
         if not self.redacted:

@@ -176,6 +176,11 @@ def test_a_pod_where_everything_differs_stays_within_bounds_and_says_so():
     assert report.render("text").count("\n") < 100
 
 
+@pytest.mark.parametrize("format", ["text", "markdown"])
+def test_the_memory_curve_is_told_in_words_where_it_cannot_be_drawn(format):
+    assert "core 5 started at 3.56 GiB and peaked at 23.5 GiB, over 83 min" in render(made_up.out_of_memory(), format)
+
+
 def test_hosts_that_differ_are_pointed_out():
     assert "| libtpu **(differs)** | `0.0.21` on w0, w2, w3; `0.0.17` on w1 |" in render(
         made_up.hung_pod(16), "markdown"
