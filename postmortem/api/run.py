@@ -7,7 +7,6 @@ import resource
 import signal
 import sys
 from collections.abc import Sequence
-from functools import partial
 from typing import NoReturn
 
 from postmortem.model.errors import PostmortemError, UsageError
@@ -28,7 +27,7 @@ def run_command(command: Sequence[str], settings: Settings) -> int:
     from postmortem.watch.supervisor import supervise
 
     try:
-        return supervise(command, settings, partial(judge, os.path.abspath(settings.output)))
+        return supervise(command, settings, judge)
     except CannotStart as cause:
         error = PostmortemError(str(cause))
         error.exit_code = cause.exit_code
@@ -58,15 +57,15 @@ def check_settings(settings: Settings) -> None:
         raise UsageError("-o is empty. Pass a folder.")
 
 
-def judge(output: str, captures: Sequence[str]) -> Finding:
-    """The verdict on one job's captures, ready to be published in the dump folder `output`."""
+def judge(captures: Sequence[str]) -> Finding:
+    """The verdict on one job's captures, ready to be published."""
     # These take longer to import than the rest of `run` takes to start a job.
     from postmortem.api.diagnose import diagnose
     from postmortem.api.render import Report
 
     diagnosis = diagnose(captures)
 
-    def publish() -> str | None:
+    def publish(output: str) -> str | None:
         report, path = Report(diagnosis), os.path.join(output, REPORT)
         try:
             report.save(path)

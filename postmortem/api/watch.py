@@ -1,8 +1,6 @@
 """Watches a job that is already running."""
 
-import os
 from collections.abc import Iterable
-from functools import partial
 
 from postmortem.api.collect import Options, check_options
 from postmortem.api.run import Settings, check_settings, judge
@@ -20,6 +18,6 @@ def watch_job(settings: Settings, *, pid_all: bool = False, pids: Iterable[int] 
     from postmortem.watch.attach import attach
 
     try:
-        return attach(choice, settings, partial(judge, os.path.abspath(settings.output)))
+        return attach(choice, settings, judge)
     except CannotStart as error:
         raise PostmortemError(str(error)) from error

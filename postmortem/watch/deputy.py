@@ -68,7 +68,7 @@ def _obey(link: Link, family: Family, watcher: Watcher) -> None:
             if "reaped" in order:
                 family.note_exit(order["reaped"], order["time"], order["status"])
             elif "signal" in order:
-                family.strangers.add(order["helper"])
+                family.strangers.update(filter(None, [order["helper"]]))
                 watcher.signalled(order["signal"], order["time"])
             else:
                 watcher.job_ended(order["ended"])

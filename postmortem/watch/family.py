@@ -25,6 +25,8 @@ _PAGE = os.sysconf("SC_PAGE_SIZE")
 _SYS_PIDFD_OPEN = 434
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT, _PIDFD_INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")
 _SECONDS_TO_END = 5.0
+_SECONDS_OF_A_CAUSE = 60.0
+_FATAL_SIGNALS = (signal.SIGKILL, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 
 
 @dataclass(eq=False)
@@ -38,6 +40,7 @@ class Member:
     ended: float | None = None
     exit_status: int | None = None
     handle: int | None = None
+    is_root: bool = False
 
     @property
     def pid(self) -> int:
@@ -52,10 +55,13 @@ class Member:
 
     @property
     def failed(self) -> bool:
-        """A helper is often ended by a signal, or fails, in a job that is well."""
-        is_python = bool(self.notes.facts) or runtimes.is_named_python(self.process)
-        killed = is_python and self.exit_status == -signal.SIGKILL
-        return bool(self.notes.fatal_stack or killed or (self.exit_status and self.is_rank))
+        """A helper is often ended by SIGTERM, or fails, in a job that is well."""
+        struck = self.is_python and -(self.exit_status or 0) in _FATAL_SIGNALS
+        return bool(self.notes.fatal_stack or struck or (self.exit_status and self.is_rank))
+
+    @property
+    def is_python(self) -> bool:
+        return bool(self.notes.facts) or runtimes.is_named_python(self.process)
 
     def note_memory(self, now: float) -> None:
         """The older half of a full curve is thinned, keeping its peaks, so that the last minutes stay sharp."""
@@ -78,7 +84,7 @@ def _thinned(points: list[list[float]]) -> list[list[float]]:
 
 
 class Family:
-    """`roots`, their descendants, and any child of `adopter` but the `strangers`. A thread of its own keeps it."""
+    """`roots`, their descendants, and any child of `adopter` but `strangers` and their sessions. A thread keeps it."""
 
     def __init__(
         self, scratch: Scratch, roots: Iterable[int], adopter: int | None = None, strangers: Iterable[int] = ()
@@ -92,7 +98,28 @@ class Family:
 
     def members(self) -> list[Member]:
         with self._lock:
-            return list(self._members.values())
+            return [member for member in self._members.values() if member.pid not in self.strangers]
+
+    def notable(self) -> list[Member]:
+        """The living, and the dead that a report may need. Loader workers and commands come and go for weeks."""
+        members, lately = self.members(), time.time() - _SECONDS_OF_A_CAUSE
+        parents = {member.record.parent for member in members if member.is_rank}
+
+        def matters(member: Member) -> bool:
+            if member.failed or member.is_rank or member.is_root or member.pid in parents:
+                return True
+            may_have_failed = member.exit_status or (member.exit_status is None and member.looks)
+            is_recent = member.is_python and (member.ended or 0) > lately
+            return bool((may_have_failed and is_recent) or self.scratch.rings(member.pid))
+
+        dead = sorted((m for m in members if m.ended and matters(m)), key=lambda member: member.ended or 0)
+        return [*(member for member in members if member.ended is None), *dead[-_MOST_DEAD:]]
+
+    def status_of_roots(self) -> int | None:
+        """The first that is not 0. None where one is unknown."""
+        self.refresh()
+        statuses = [member.exit_status for member in self.members() if member.is_root]
+        return next(filter(None, statuses), None if None in statuses else 0)
 
     def living(self) -> list[Member]:
         return [member for member in self.members() if member.ended is None]
@@ -127,10 +154,11 @@ class Family:
                     self.note_exit(member.pid, now)
                 elif member.ended is None:
                     member.note_memory(now)
-                elif member.handle is not None and now > member.ended + 1:  # by now nobody polls it
+                elif member.handle is not None:
                     self._read_status(member)
-                    os.close(member.handle)
-                    member.handle = None
+                    if now > member.ended + 1:  # by now nobody polls it
+                        os.close(member.handle)
+                        member.handle = None
             self._forget_the_unremarkable()
 
     def _admit(self, present: set[int]) -> None:
@@ -139,12 +167,13 @@ class Family:
         for process in sorted(filter(None, stats.values()), key=lambda process: (process.start_ticks, process.pid)):
             known = self._members.get(process.pid)
             related = process.parent in living or process.parent == self.adopter or process.pid in self.roots
-            if not related or process.pid in self.strangers:
+            if not related or not self.strangers.isdisjoint((process.pid, _session(process.pid))):
                 self._passed_over.add(process.pid)
             elif not known or known.process.start_ticks != process.start_ticks:
+                is_root = process.pid in self.roots and process.parent not in living
                 living.add(process.pid)
                 record = facts.describe_briefly(process)
-                self._members[process.pid] = Member(process, record, handle=_open_handle(process.pid))
+                self._members[process.pid] = Member(process, record, handle=_open_handle(process.pid), is_root=is_root)
         self._passed_over.update(pid for pid, process in stats.items() if process is None)
         self.roots &= living
 
@@ -185,17 +214,9 @@ class Family:
             member.exit_status = -os.WTERMSIG(raw) if os.WIFSIGNALED(raw) else os.WEXITSTATUS(raw)
 
     def _forget_the_unremarkable(self) -> None:
-        """Loader workers and shell commands come and go for weeks."""
-        dead = sorted((m for m in self.members() if m.ended and m.handle is None), key=lambda m: m.ended or 0)
-        kept = [m for m in dead if m.failed or m.is_rank or self.scratch.rings(m.pid) or self._has_heirs(m)]
-        # What has only just failed may be what ends the job.
-        kept += [m for m in dead if m not in kept and m.exit_status != 0 and m.notes.facts][-_MOST_DEAD // 4 :]
-        for member in set(dead) - set(sorted(kept, key=lambda m: m.ended or 0)[-_MOST_DEAD:]):
+        for member in {member for member in self.members() if member.handle is None} - set(self.notable()):
             del self._members[member.pid]
             self.scratch.forget(member.pid)
-
-    def _has_heirs(self, member: Member) -> bool:
-        return any(other.record.parent == member.pid and other.is_rank for other in self._members.values())
 
     def end_all(self) -> list[int]:
         """Asks the job to end, then makes it. Returns the pids that even SIGKILL does not end."""
@@ -224,6 +245,13 @@ def _complete_from_notes(member: Member, notes: Notes) -> None:
         member.process = procfs.Process(member.pid, parent, "python", born["start_ticks"], tuple(born["arguments"]))
         member.record = facts.describe_briefly(member.process)
         member.record.environment = secrets.allowed_environment(born["environment"])
+
+
+def _session(pid: int) -> int:
+    try:
+        return os.getsid(pid)
+    except OSError:
+        return pid
 
 
 def _open_handle(pid: int) -> int | None:

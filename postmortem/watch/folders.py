@@ -45,8 +45,9 @@ def prune(output: str, host: str, live: Collection[str]) -> None:
     made_by_runs = []
     for name in procfs.list_folder(output):
         place, record = layout.locate(f"{name}/"), os.path.join(output, name, RUN)
-        if place and own and name not in live and os.path.exists(record):
-            if place.host == own.host or not procfs.is_written_since(record, now - _SECONDS_UNTIL_OLD):
-                made_by_runs.append((place.stamp, name))
+        if not (place and own) or name in live or not os.path.exists(record):
+            continue
+        if place.host == own.host or not procfs.is_written_since(record, now - _SECONDS_UNTIL_OLD):
+            made_by_runs.append((place.stamp, name))
     for _, name in sorted(made_by_runs)[:-KEPT_OF_EARLIER_RUNS]:
         shutil.rmtree(os.path.join(output, name), ignore_errors=True)

@@ -7,6 +7,7 @@ for one that dies before it is seen. If a fatal signal comes, the stacks follow.
 from __future__ import annotations
 
 import faulthandler
+import fcntl
 import os
 import sys
 
@@ -21,6 +22,8 @@ SUPERVISOR_VARIABLE = "POSTMORTEM_PID"
 RECORDER_SIZE, OLD_RECORDER_SIZE = "TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"
 
 _NUMBERING = ("RANK", "WORLD_SIZE", "TORCHELASTIC_", "SLURM_", "MASTER_", "PMI_", "JAX_", "TPU_WORKER_ID")
+_OUT_OF_THE_WAY = 200
+"""A descriptor that a job is unlikely to choose for itself."""
 _PR_SET_PTRACER = 0x59616D61
 
 
@@ -59,12 +62,11 @@ class _Notes:
     def _send_faults_here(self) -> None:
         """A child swaps the file under the handler, which stays as the job may have set it since."""
         file = os.open(self._path, os.O_WRONLY | os.O_APPEND)
-        if self._file is None:
-            self._file = file
-            faulthandler.enable(file, all_threads=True)
-            return
         try:
-            if os.readlink(f"/proc/self/fd/{self._file}").startswith(self._scratch):  # the job may have closed it
+            if self._file is None:
+                self._file = fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, _OUT_OF_THE_WAY)
+                faulthandler.enable(self._file, all_threads=True)
+            elif os.readlink(f"/proc/self/fd/{self._file}").startswith(self._scratch):  # the job may have closed it
                 os.dup2(file, self._file, inheritable=False)
         finally:
             os.close(file)

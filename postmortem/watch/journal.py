@@ -30,7 +30,7 @@ class Journal:
         self.run = RunRecord(os.urandom(6).hex(), os.uname().nodename, round(time.time(), 3))
         self.secrets = looker.secrets
         self.folder: Folder | None = None
-        self._output, self._family, self._looker, self._log = output, family, looker, log
+        self.output, self._family, self._looker, self._log = output, family, looker, log
         self._cgroup_of = min(family.roots, default=os.getpid())
         self._cgroups = list(limits.cgroup_folders(self._cgroup_of))
         self._limit = limits.cgroup_memory(self._cgroup_of).get("limit_bytes") or procfs.amount(
@@ -48,6 +48,10 @@ class Journal:
         """The next writing begins a new capture, which is then later than any that was taken meanwhile."""
         self._superseded, self.folder, self._written = self._superseded or self.folder, None, {}
 
+    def folders(self) -> list[str]:
+        folder = self.folder or self._superseded
+        return [folder.path] if folder else []
+
     def stamp(self, folder: str) -> None:
         """Marks another capture as this run's."""
         with open(os.open(os.path.join(folder, RUN), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
@@ -56,8 +60,8 @@ class Journal:
     def write(self, *, only_memory: bool = False, as_last_seen: bool = False) -> None:
         """`as_last_seen`: the looks at a job that hung matter more than that it has died since."""
         if self.folder is None or not os.path.isdir(self.folder.path):
-            self.folder, self._written, only_memory = Folder(self._output, self.run.host), {}, False
-        folder, members = self.folder, list(filter(_matters, self._family.members()))
+            self.folder, self._written, only_memory = Folder(self.output, self.run.host), {}, False
+        folder, members = self.folder, [member for member in self._family.notable() if member.record.command]
         self.run.written, self.run.oom_kills = round(time.time(), 3), max(0, self._oom_kills() - self._oom_kills_before)
         folder.write_record(RUN, self.run)
         for member in members:
@@ -164,13 +168,6 @@ class Journal:
 
     def _scrub(self, text: str) -> str:
         return secrets.scrub(text, self.secrets.copy())
-
-
-def _matters(member: Member) -> bool:
-    """Not one of which we know nothing but its pid, nor a helper that has come and gone."""
-    return bool(member.record.command) and (
-        member.ended is None or member.exit_status != 0 or member.is_rank or bool(member.looks)
-    )
 
 
 def _died_first(member: Member, members: Sequence[Member]) -> bool:

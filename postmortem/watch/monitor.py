@@ -7,7 +7,7 @@ import os
 import resource
 import time
 from collections import deque
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from postmortem.probe import memory, procfs
 from postmortem.probe.look import Look, Looker
@@ -34,7 +34,7 @@ class _Pulse(NamedTuple):
 class Monitor:
     def __init__(self, family: Family, stall: float) -> None:
         self.looker = Looker(with_readings=True)
-        self.pace = Pace.WORKING
+        self.pace = Pace.UNKNOWN
         self.still_looks = 0
         self._family, self._stall = family, stall
         self._assessor, self._loops = Assessor(), Loops()
@@ -44,6 +44,7 @@ class Monitor:
         self._pacer: _Pulse | None = None
         self._slow_steps: deque[float] = deque(maxlen=16)
         self._patience = stall
+        self._hurries = False
 
     @property
     def still_seconds(self) -> float:
@@ -69,27 +70,31 @@ class Monitor:
         spacing = self._round_cost / _SHARE_OF_THE_HOST / len(os.sched_getaffinity(0))
         return min(spacing, (time.monotonic() - self._began) / 2, 60.0)
 
+    def look_soon(self) -> None:
+        """The next check looks at every process, with no delay."""
+        self._pacer, self._hurries = None, True
+
     def restart_clock(self, more_patient: bool = False) -> None:
         self._last_progress, self.still_looks = time.monotonic(), 0
         self._patience *= 2 if more_patient else 1
 
-    def check(self, awaited: bool) -> None:
+    def check(self, awaited: Callable[[], bool]) -> None:
         """`awaited`: whether ranks on other hosts wait."""
         if self._pacer_has_stepped():
             self.pace = Pace.STEPPING
             self._assessor.stepped()
             if time.monotonic() - self._last_round > max(_LONGEST_TICK, self._affordable_spacing()):
-                self.look_round(urgent=False)
+                self._look_round(urgent=False)
             self._glances = {}
         elif not self._compare(awaited):
             return
         if self.pace is Pace.STEPPING:
             self._slow_steps.append(self.still_seconds if self.still_seconds < 4 * self._stall else 0.0)
             self._patience = self._stall
-        if self.pace in (Pace.STEPPING, Pace.WORKING):
+        if self.pace in (Pace.STEPPING, Pace.WORKING, Pace.UNKNOWN):
             self.restart_clock()
         else:
-            self.still_looks += 1
+            self.still_looks = 1 if self.pace is Pace.PAUSING else self.still_looks + 1
 
     def _pacer_has_stepped(self) -> bool:
         """The counters of one rank speak for all, and take milliseconds to read."""
@@ -101,24 +106,26 @@ class Monitor:
             self._pacer = after
         return self._pacer is not None
 
-    def _compare(self, awaited: bool) -> bool:
+    def _compare(self, awaited: Callable[[], bool]) -> bool:
         """False where there was nothing to compare with yet."""
-        before, self._glances = self._glances, self.look_round(urgent=self.pace is not Pace.WORKING)
+        urgent, self._hurries = self._hurries or bool(self.still_looks), False
+        before, self._glances = self._glances, self._look_round(urgent)
         changes = {
             member: Change(before[member], glance) for member, glance in self._glances.items() if member in before
         }
         if not before:
-            self.still_looks += self.pace is Pace.STEPPING
+            if self.pace is Pace.STEPPING:
+                self.pace, self.still_looks = Pace.STILL, 1
             return False
         if self._glances and all(glance.state.state == "T" for glance in self._glances.values()):
-            self.pace = Pace.WORKING  # it is suspended as a whole
+            self.pace = Pace.UNKNOWN  # it is suspended as a whole
             return True
-        self.pace = self._assessor.assess(list(changes.values()), self.still_seconds, awaited)
+        self.pace = self._assessor.assess(list(changes.values()), self.still_seconds, awaited())
         pacer = next((member for member, change in changes.items() if steps(change)), None)
         self._pacer = _Pulse(pacer, changes[pacer].after.look.pulse, _main_thread_cpu(pacer)) if pacer else None
         return True
 
-    def look_round(self, urgent: bool = True) -> dict[Member, Glance]:
+    def _look_round(self, urgent: bool) -> dict[Member, Glance]:
         """Looks at every process, and keeps the looks for the journal. One that is not `urgent` yields to the job."""
         used, members = _cpu_used(), self._family.living()
         loaders = [member for member in members if member.process.name == "pt_data_worker"]

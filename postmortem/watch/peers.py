@@ -56,19 +56,23 @@ class Peers:
                 os.unlink(earlier)
 
     def any_in(self, *states: str) -> bool:
-        return any(self._files(states, self._now - _SECONDS_UNTIL_DEAD))
+        alive = self._now - _SECONDS_UNTIL_DEAD
+        return any(state in states and procfs.is_written_since(path, alive) for path, state in self._others())
 
     def await_none_in(self, states: Collection[str], seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while self.any_in(*states) and time.monotonic() < deadline:
             time.sleep(0.5)
 
-    def captures(self) -> list[str]:
-        """Those of the runs of this job that have lived while we did."""
-        names = {name for path in self._files(None, self._since) for name in procfs.read_text(path).split()}
-        return list(
-            filter(os.path.isdir, (os.path.join(self._output, os.path.basename(name)) for name in sorted(names)))
-        )
+    def captures(self, but: str) -> list[str]:
+        """Those of the runs of this job that have lived while we did, unless their state is `but`."""
+        names: set[str] = set()
+        for path, state in self._others():
+            since = self._since if state == ENDED else self._since - _HEARTBEAT_SECONDS
+            if state != but and procfs.is_written_since(path, since):
+                names.update(map(os.path.basename, procfs.read_text(path).split()))
+        paths = (os.path.join(self._output, name) for name in sorted(names))
+        return [path for path in paths if os.path.isdir(path)]
 
     def tidy(self) -> set[str]:
         """Removes the files of runs long gone. Returns the names of the captures of all that still live."""
@@ -81,11 +85,9 @@ class Peers:
                 live.update(procfs.read_text(path).split())
         return live
 
-    def _files(self, states: Collection[str] | None, since: float) -> Iterator[str]:
+    def _others(self) -> Iterator[tuple[str, str]]:
+        """The file and the state of each other run of this job."""
         for name in procfs.list_folder(self._folder) if self._job != _ALONE else ():
-            job, run_id, state = (*name.split(".", 2), "", "")[:3]
-            path = os.path.join(self._folder, name)
-            if job == self._job and run_id != self._id and (states is None or state in states):
-                # One that lives has written within a heartbeat.
-                if procfs.is_written_since(path, since if state == ENDED or states else since - _HEARTBEAT_SECONDS):
-                    yield path
+            parts = name.split(".")
+            if len(parts) == 3 and parts[0] == self._job and parts[1] != self._id:
+                yield os.path.join(self._folder, name), parts[2]

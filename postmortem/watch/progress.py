@@ -36,6 +36,8 @@ class Pace(enum.Enum):
     WAITING = "waiting"
     """It stands still, and some rank waits for another."""
     STILL = "still"
+    UNKNOWN = "unknown"
+    """It has no process whose progress we could see."""
 
 
 class Change(NamedTuple):
@@ -72,6 +74,10 @@ def has_stepped(before: Mapping[str, int], after: Mapping[str, int], main_thread
 
 def steps(change: Change) -> bool:
     return has_stepped(change.before.look.pulse, change.after.look.pulse, change.share([change.after.pid]) > 0)
+
+
+def _has_counters(change: Change) -> bool:
+    return any(map(frames.DEFAULT_GROUP_COUNTER.match, change.after.look.pulse))
 
 
 def _waits_for_peers(change: Change, before: Worker, after: Worker) -> bool:
@@ -123,8 +129,10 @@ class Assessor:
         is_new = [self._shows_something_new(change.after) for change in changes]
         if any(is_new) or any(self._works(change, waiters) for change in changes):
             return Pace.WORKING
-        if any(_gets_on(*each, strict) for each in others) or not (pairs or _idlers(changes)):
+        if any(_gets_on(*each, strict) for each in others):
             return Pace.WORKING
+        if not (pairs or _idlers(changes) or any(map(_has_counters, changes))):
+            return Pace.UNKNOWN
         joining = bool(waiters) and all(frames.JOINING.search(waiter.calls) for waiter in waiters)
         longest = LONGEST_PAUSE_AT_START if joining else LONGEST_PAUSE_BEHIND_PEERS if strict else LONGEST_PAUSE
         if any(

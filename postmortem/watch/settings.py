@@ -29,8 +29,8 @@ class Finding:
     outcome: str
     cause: str
     summary: str
-    publish: Callable[[], str | None]
-    """Prints the verdict and writes the report. Returns the report's path, if it could be written."""
+    publish: Callable[[str], str | None]
+    """Prints the verdict and writes the report into a folder. Returns the report's path, if it could be written."""
 
 
 Judge = Callable[[Sequence[str]], Finding]

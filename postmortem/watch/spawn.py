@@ -15,6 +15,7 @@ from postmortem.watch.settings import CannotStart
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126
 _PLAIN_ENVIRONMENT = {"PATH": os.defpath + os.pathsep + os.environ.get("PATH", "")}
 _SECONDS_BETWEEN_DELIVERIES = 0.1
+_SECONDS_TO_LEAVE = 0.3
 
 
 def fill_closed_streams() -> None:
@@ -89,13 +90,20 @@ class Helper:
         actions += [(os.POSIX_SPAWN_CLOSE, number) for number in others if number != 1]
         try:
             self.pid = os.posix_spawnp(
-                command[0], command, _PLAIN_ENVIRONMENT, file_actions=actions, setsid=own_session
+                command[0], list(command), _PLAIN_ENVIRONMENT, file_actions=actions, setsid=own_session
             )
         finally:
             os.close(waiting_end)
 
     def release(self) -> None:
         os.close(self.lifeline)
+
+    def reap(self) -> None:
+        """Gives one that was released or dismissed a moment to end."""
+        deadline = time.monotonic() + _SECONDS_TO_LEAVE
+        with contextlib.suppress(ChildProcessError):
+            while not os.waitpid(self.pid, os.WNOHANG)[0] and time.monotonic() < deadline:
+                time.sleep(0.002)
 
     def dismiss(self) -> None:
         with contextlib.suppress(OSError):

@@ -33,16 +33,12 @@ class Channel:
             termios.tcsetattr(self.job_end, termios.TCSANOW, modes)
             self.copy_window_size()
         self._finish, self._ask_to_finish = os.pipe()
-        self._standby = spawn.standby_copier(self._source, self._target)
+        self.standby = spawn.standby_copier(self._source, self._target)
         self._thread = threading.Thread(target=self._copy, daemon=True)
-
-    @property
-    def helper(self) -> int | None:
-        return self._standby.pid if self._standby else None
 
     def descriptors(self) -> list[int]:
         """Those that no other process of ours may keep open."""
-        return [self._source, self.job_end, *([self._standby.lifeline] if self._standby else [])]
+        return [self._source, self.job_end, *([self.standby.lifeline] if self.standby else [])]
 
     def start(self) -> None:
         os.close(self.job_end)
@@ -69,8 +65,8 @@ class Channel:
             while True:
                 ready = dict(poll.poll())
                 if self._finish in ready and (self._source not in ready or left <= 0):
-                    if self._standby:
-                        self._standby.release()
+                    if self.standby:
+                        self.standby.release()
                     return
                 chunk = os.read(self._source, _CHUNK)
                 if not chunk:
@@ -80,8 +76,8 @@ class Channel:
                 _write_all(self._target, chunk)
         except OSError:  # the job has closed its terminal, or nobody reads any more, which the job must learn
             pass
-        if self._standby:
-            self._standby.dismiss()
+        if self.standby:
+            self.standby.dismiss()
         os.close(self._source)
         self._source = -1
 

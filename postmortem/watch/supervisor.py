@@ -21,9 +21,8 @@ from postmortem.watch.settings import KILLED, Judge, Settings, say
 
 _PASSED_ON = {
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2),
-    *(signal.SIGALRM, signal.SIGXCPU, signal.SIGURG, signal.SIGPWR),
+    *(signal.SIGALRM, signal.SIGXCPU, signal.SIGURG, signal.SIGPWR, signal.SIGTSTP),
 }
-_AWAITED = {*_PASSED_ON, signal.SIGCHLD, signal.SIGWINCH}
 _SECONDS_FOR_A_LAST_CAPTURE = 4.0
 _SECONDS_FOR_A_REPORT = 900.0
 _PR_SET_CHILD_SUBREAPER = 36
@@ -49,10 +48,12 @@ class _Supervisor:
     def __init__(self, scratch: Scratch) -> None:
         self._scratch, self._log = scratch, Log()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        self._blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+        heeded = {number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN}
+        self._awaited = {*heeded, signal.SIGCHLD, signal.SIGWINCH}
+        self._blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, self._awaited)
         self._job = self._watcher = 0
         self._status: int | None = None
-        self._killed = False
+        self._killed = self._told_to_stop = False
 
     def run(self, command: Sequence[str], settings: Settings, judge: Judge) -> int:
         # Orphans then come to us: we learn how they end, and none escapes `--kill`.
@@ -67,7 +68,7 @@ class _Supervisor:
             channel.start()
         while self._status is None:
             try:
-                self._handle(signal.sigwaitinfo(_AWAITED))
+                self._handle(signal.sigwaitinfo(self._awaited))
             except Exception as error:  # to exit would tell the scheduler that the job has ended
                 say(f"A fault of ours: {error!r}. The job goes on.")
         self._finish()
@@ -78,7 +79,6 @@ class _Supervisor:
         self._answers, answers = os.pipe()
         os.set_blocking(self._orders, False)
         witness = self._witness.helper
-        helpers = [witness.pid if witness else None, *(channel.helper for channel in self._channels)]
         try:
             self._watcher = os.fork()
         except OSError as error:
@@ -91,7 +91,7 @@ class _Supervisor:
                         os.close(number)
                     from postmortem.watch.deputy import Link, watch_for_supervisor
 
-                    link = Link(orders, answers, self._job, set(filter(None, helpers)))
+                    link = Link(orders, answers, self._job, {helper.pid for helper in self._helpers()})
                     watch_for_supervisor(link, command, settings, judge, self._scratch, self._log)
                     os._exit(0)
                 finally:
@@ -99,9 +99,13 @@ class _Supervisor:
         os.close(orders)
         os.close(answers)
 
+    def _helpers(self) -> list[spawn.Helper]:
+        return list(filter(None, (self._witness.helper, *(channel.standby for channel in self._channels))))
+
     def _handle(self, received: signal.struct_siginfo) -> None:
         if received.si_signo == signal.SIGCHLD:
             self._reap()
+            self._stop_with_job()
         elif received.si_signo == signal.SIGWINCH:
             streams.pass_on_resize(self._channels)
         else:
@@ -111,7 +115,8 @@ class _Supervisor:
         """The job gets each signal once, whether it was sent to us alone or to our whole group."""
         number = received.si_signo
         to_group = self._witness.also_got(number)
-        to_group |= received.si_code == _SI_KERNEL and number in (signal.SIGINT, signal.SIGQUIT)
+        to_group |= received.si_code == _SI_KERNEL and number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
+        self._told_to_stop = number == signal.SIGTSTP
         has_it = to_group and os.getpgid(self._job) == os.getpgrp()
         witness = self._witness.helper
         self._tell(signal=number, time=time.time(), helper=witness and witness.pid)
@@ -119,6 +124,19 @@ class _Supervisor:
             self._await_answer("captured", _SECONDS_FOR_A_LAST_CAPTURE)
         if not has_it:
             os.kill(self._job, number)
+        self._stop_with_job()
+
+    def _stop_with_job(self) -> None:
+        """After Ctrl-Z the shell waits for us to stop, which we do once the job has."""
+        stat = procfs.read_stat(f"/proc/{self._job}") if self._told_to_stop else None
+        if stat and stat.state == "T":
+            self._told_to_stop = False
+            os.kill(os.getpid(), signal.SIGTSTP)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTSTP])
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+            stat = procfs.read_stat(f"/proc/{self._job}")
+            if stat and stat.state == "T":  # we alone were told to go on
+                os.kill(self._job, signal.SIGCONT)
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
@@ -137,6 +155,8 @@ class _Supervisor:
         for channel in self._channels:
             channel.drain()
         self._tell(ended=self._status)
+        if self._witness.helper:
+            self._witness.helper.release()
         deadline = time.monotonic() + _SECONDS_FOR_A_REPORT
         while self._watcher:
             received = signal.sigtimedwait({signal.SIGCHLD, signal.SIGINT}, max(0, deadline - time.monotonic()))
@@ -145,6 +165,8 @@ class _Supervisor:
                 break
             self._reap()
         self._await_answer("", 0)
+        for helper in self._helpers():
+            helper.reap()
         self._reap()
 
     def _tell(self, **order: Any) -> None:

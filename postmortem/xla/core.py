@@ -120,7 +120,13 @@ class Core:
                 self._described.clear()
             sizes = [[int(size) if isinstance(size, int) else -1 for size in shape] for shape in shapes]
             digest = zlib.crc32(repr((op, sizes, dtype, groups)).encode(errors="replace"), traced)
-            row = {"kind": kind, "op": op[:80], "hash": f"{digest:08x}", "site": site.place, "call": site.call}
+            row: dict[str, Any] = {
+                "kind": kind,
+                "op": op[:80],
+                "hash": f"{digest:08x}",
+                "site": site.place,
+                "call": site.call,
+            }
             row.update(shapes=sizes[:_MOST_SHAPES], groups=groups if len(groups) <= 60 else f"{groups[:57]}...")
             known = self._described[key] = _fitted({name: value for name, value in row.items() if value}), digest
         return known

@@ -1,0 +1,113 @@
+"""What is left of a job that has died under `run`."""
+
+import signal
+
+import pytest
+
+from postmortem.schema.layout import capture_name
+from postmortem.watch.folders import KEPT_OF_EARLIER_RUNS, prune
+from tests.support.capture import report_on
+from tests.support.polling import wait_for
+from tests.support.runtimes import runtime_python
+from tests.watch.running import PROGRAMS, blame, commands, script, stored, under_run, verdict
+
+
+def phases(sandbox, *names):
+    return [sandbox.python("torch"), PROGRAMS / "phases.py", 3, *names]
+
+
+def test_a_segfault_points_to_the_rank_and_the_line_and_is_not_mixed_with_the_next_run(sandbox):
+    done = sandbox.run(under_run(phases(sandbox, "segfaults")))
+
+    found = verdict(sandbox)
+    assert done.returncode == 1
+    assert blame(found) == ("crash", "signal", [1])
+    assert found["location"]["function"] == "segfaults"
+    assert "ctypes.string_at(0)" in (sandbox.folder / "dumps" / "report.html").read_text()
+
+    again = sandbox.run(under_run(script(sandbox, "raise KeyError('second')")))
+
+    assert "KeyError" in again.stderr and "SIGSEGV" not in again.stderr
+    assert blame(verdict(sandbox))[:2] == ("crash", "exception")
+
+
+def test_a_bare_python_that_dies_at_once_still_leaves_its_stack(sandbox):
+    dies = """
+        import os
+        def load():
+            os.abort()
+        load()
+    """
+
+    sandbox.run(under_run(script(sandbox, dies, python=runtime_python("python3.8"))))
+
+    found = verdict(sandbox)
+    assert (found["cause"], found["location"]["function"], found["location"]["line"]) == ("signal", "load", 4)
+
+
+def test_the_users_own_fault_handler_keeps_its_place(sandbox):
+    done = sandbox.run(under_run(script(sandbox, "import os; os.abort()")), env={"PYTHONFAULTHANDLER": "1"})
+
+    assert done.stderr.startswith("Fatal Python error: Aborted")
+    assert verdict(sandbox)["cause"] == "signal"
+
+
+@pytest.mark.slow
+def test_an_exception_that_bears_no_rank_is_placed_by_the_order_of_deaths(sandbox):
+    sandbox.run(under_run(phases(sandbox, "raises")))
+
+    assert blame(verdict(sandbox)) == ("crash", "exception", [1])
+
+
+@pytest.mark.slow
+def test_a_death_by_memory_shows_as_a_curve(sandbox):
+    sandbox.run(under_run(phases(sandbox, "leaks")))
+
+    (history,) = (history for history in stored(sandbox, "*/pid-*/history.json") if history["rank"] == 1)
+    sizes = [size for _, size in history["memory"]]
+    assert history["exit_status"] == -signal.SIGKILL
+    assert sizes[-1] - sizes[0] > 150 << 20 and len(set(sizes)) > 4
+    assert verdict(sandbox)["culprits"] == [1]
+    assert "<polyline" in (sandbox.folder / "dumps" / "report.html").read_text()
+
+
+def test_sigterm_takes_a_last_capture_and_blames_nobody_in_a_job_that_advances(sandbox):
+    job = sandbox.start(under_run(["sh", "-c", 'trap "kill 0" TERM; "$@" & wait', "sh", *phases(sandbox, "trains")]))
+    wait_for((sandbox.folder / "began-trains").exists)
+
+    sandbox.kill(job.pid, signal.SIGTERM)
+    job.wait()
+
+    report = report_on(sandbox.folder / "dumps")
+    assert blame(report["verdict"]) == ("crash", "terminated", [])
+    assert [rank["rank"] for rank in report["ranks"]] == [0, 1, 2]
+    assert "phases.py" in next(sandbox.folder.glob("dumps/*/pid-*/sample-1/py-spy.json")).read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_job_that_the_scheduler_ends_while_it_hangs_had_hung(sandbox, number):
+    job = sandbox.start(under_run(phases(sandbox, "spins")))
+    wait_for(lambda: any(run["stalled"] for run in stored(sandbox, "*/run.json")))
+    wait_for(lambda: len(stored(sandbox, "*/pid-*/sample-2/state.json")) >= 3)
+
+    for pid in (pid for pid, line in commands(sandbox).items() if "phases.py" in line):
+        sandbox.run(["kill", f"-{int(number)}", pid])
+    job.wait()
+
+    assert blame(verdict(sandbox)) == ("hang", "missed-collective", [1])
+
+
+def test_only_the_oldest_captures_of_this_hosts_ended_runs_are_removed(tmp_path):
+    def make(host, started, by_run=True):
+        folder = tmp_path / capture_name(host, started)
+        folder.mkdir()
+        (folder / ("run.json" if by_run else "manifest.json")).touch()
+        return folder.name
+
+    spared = [make("w0", 0, by_run=False), make("w1", 1), live := make("w0", 2)]
+    own = [make("w0", 10 + started) for started in range(KEPT_OF_EARLIER_RUNS + 5)]
+
+    prune(str(tmp_path), "w0", {live})
+
+    assert {path.name for path in tmp_path.iterdir()} == {*spared, *own[5:]}
