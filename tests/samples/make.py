@@ -1,0 +1,74 @@
+"""Make sample_dumps/ again from real jobs: `python -m tests.samples.make [SAMPLE...]`."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support import ROOT
+from tests.support.capture import capture
+from tests.support.catalogue import SCENARIOS
+from tests.support.faults import FAULTS
+from tests.support.runtimes import runtime_python
+
+FOLDER = ROOT / "sample_dumps"
+EXPECTED = Path(__file__).with_name("expected.json")
+"""The right answers as they were when each sample was made: lines move as the jobs are edited."""
+
+SAMPLES = {
+    "xla-stuck-core": "xla-sleep",
+    "xla-uneven-batches": "xla-fewer-batches",
+    "xla-master-only-save": "xla-lone-save",
+    "xla-hidden-exception": "xla-processes-raise",
+    "xla-recompiling": "xla-recompile",
+    "torch-stuck-rank": "torch-sleep",
+    "torch-mesh": "torch-mesh",
+    "torch-group-order": "torch-group-order",
+    "torch-other-collective": "torch-other-op",
+    "torch-blocked-loader": "torch-loader",
+    "torch-file-lock": "torch-file-lock",
+    "torch-thread-deadlock": "torch-deadlock",
+    "torch-gil": "torch-gil",
+    "torch-stopped": "torch-sigstop",
+    "torch-startup": "torch-never-joins",
+    "torch-straggler": "torch-straggler",
+    "torch-healthy": "torch-healthy",
+    "jax-stuck-process": "jax-sleep",
+    "jax-teardown": "jax-teardown",
+}
+
+
+def traces_of_this_machine(runtime):
+    """What the sandbox does not hide, each with its replacement."""
+    ask = "import sys, sysconfig; print(sys.base_prefix); print(sysconfig.get_config_var('abs_srcdir'))"
+    done = subprocess.run([runtime_python(runtime), "-c", ask], capture_output=True, text=True, check=True)
+    installed_in, built_in = done.stdout.splitlines()
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    traces = {built_in: "/usr/src/python", boot: "00000000-0000-4000-8000-000000000000"}
+    return traces if installed_in == "/usr" else {**traces, installed_in: "/usr/local"}
+
+
+def scrub(folder, replacements):
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(0o755 if path.is_dir() else 0o644)
+        if path.is_file():
+            content = path.read_bytes()
+            for trace, replacement in replacements.items():
+                content = content.replace(trace.encode(), replacement.encode())
+            path.write_bytes(content)
+
+
+def make(name):
+    scenario = SCENARIOS[SAMPLES[name]]
+    capture(scenario, FOLDER / name, *(() if FAULTS[scenario.fault].moves else ("--samples", "2")))
+    scrub(FOLDER / name, traces_of_this_machine(scenario.runtime))
+    answers = json.loads(EXPECTED.read_text()) if EXPECTED.exists() else {}
+    EXPECTED.write_text(json.dumps({**answers, name: scenario.expected()}, indent=1, sort_keys=True) + "\n")
+
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(SAMPLES):
+        sys.exit(f"There is no sample {', '.join(sorted(unknown))}. Choose from: {', '.join(SAMPLES)}")
+    for sample in sys.argv[1:] or SAMPLES:
+        print(sample, flush=True)
+        make(sample)

@@ -1,0 +1,35 @@
+import json
+import re
+
+import pytest
+
+from tests.samples.make import EXPECTED, FOLDER, SAMPLES
+from tests.support.capture import report_on
+from tests.support.scenario import mistakes
+
+# The sandbox's own folders, and those that any Linux has.
+NEUTRAL = re.compile(r"/(srv/(envs|train|run)|usr|lib|lib64|bin|proc|dev|tmp/(torchelastic|pymp))")
+ABSOLUTE_PATH = re.compile(r"""(?<=[\s"'=])/[\w.-]+/[\w./-]+""")
+
+
+def test_every_folder_is_one_that_the_script_makes():
+    assert {path.name for path in FOLDER.iterdir() if path.is_dir()} == set(SAMPLES)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_it_gives_its_verdict(name):
+    report = report_on(FOLDER / name)
+
+    assert not mistakes(report["verdict"], json.loads(EXPECTED.read_text())[name]), report["verdict"]
+    assert {rank["host"] for rank in report["ranks"]} == {"w0"}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_it_holds_no_path_or_user_of_the_machine_that_made_it(name):
+    text = "\n".join(path.read_text(errors="replace") for path in (FOLDER / name).rglob("*") if path.is_file())
+
+    paths = set(ABSOLUTE_PATH.findall(text))
+
+    assert paths
+    assert {path for path in paths if not NEUTRAL.match(path)} == set()
+    assert not re.search(r'/home/|/root\b|\.pyenv|"(USER|LOGNAME)"', text)
