@@ -58,7 +58,7 @@ class Summary:
         self.who = Who(line.who.host or fields.get("host"), int(fields["pid"]), rank, local_rank, line.who.node)
         signal, status = ending(int(fields["code"]))
         time = parse_stamp(fields.get("time", ""))
-        facts = {"agent": "yes", **({"root": "yes"} if self._root else {})}
+        facts = {"agent": "yes", "root" if self._root else "listed": "yes"}
         if time and line.time:
             facts["collected"] = str(int(line.time.seconds))
         self._root = False

@@ -75,9 +75,10 @@ def agent(message, time="10:10:05", day=4):
     return f"W03{day:02} {time}.000000 900 torch/distributed/elastic/multiprocessing/api.py:897] {message}"
 
 
-def torchrun(failed, ended=(), first=0, host="n1", time="10:10:05", day=4):
+def torchrun(failed, ended=(), first=0, host="n1", time="10:10:05", day=4, lists_ended=False):
     """Its last words. `failed` gives each failed rank's exit code, the Root Cause first; a rank's pid is 1000 more."""
     root, code = next(iter(failed.items()))
+    failed = {**failed, **dict.fromkeys(ended if lists_ended else (), -15)}
 
     def entry(index, rank):
         return [

@@ -77,6 +77,7 @@ CASES = {
     "a local rank on a sole host is": (["$ torchrun --nproc_per_node=2 train.py", agent("failed (exitcode: -11) local_rank: 1 (pid: 7) of binary: py")], "crash signal 1"),
     "torchrun's prefix, numbered by its summary": ([prefixed("[default1]:", traceback(BAD_LABEL)), prefixed("[default0]:", traceback(CLOSED)), torchrun({4: 1}, [5], 4)], "crash exception 5"),
     "an abort with no reason": ([lost(0), torchrun({1: -6}, [0])], "crash signal 1"),
+    "an abort alone may be a watchdog's": (torchrun({1: -6}, [0, 2, 3]), "crash signal"),
     "a failed check": (["F0304 10:00:00.000000 9 array.cc:12] Check failed: size > 0", torchrun({1: -6}, [0])], "crash signal 1"),
     "a CUDA error in the watchdog": ([f"[rank2]:[E304 10:00:00.1 ProcessGroupNCCL.cpp:1] [PG 0 Rank 2] {ILLEGAL_ACCESS} encountered", torchrun({2: -6}, [0, 1])], "crash exception 2"),
     "an ECC error": ([traceback("RuntimeError: CUDA error: uncorrectable ECC error encountered", 5), watchdog(0)], "crash device-fault 5"),

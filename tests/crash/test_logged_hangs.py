@@ -97,6 +97,8 @@ CASES = {
     "NCCL's set-up that never completes": ([nccl(rank, "Using network IB") for rank in range(2)], "hang startup"),
     "NCCL's list of calls, with one short": ([listed(0, 8, 8, 8), listed(1, 8, 8), listed(2, 8, 8, 8)], "hang missed-collective 1"),
     "with one of another size": ([listed(0, 8, 8, 8), listed(1, 8, 8, 8), listed(2, 8, 4, 8)], "hang mismatched-collective 2"),
+    "with no ranks": ([listed(0, 8, 8)[2:], listed(1, 8, 4)[2:]], "hang mismatched-collective"),
+    "torch's report of a desync": ([timeouts(0), "    [5] finished collective #41, but didn't join collective #42 (count from 1)"], "hang missed-collective 5"),
     "with nothing amiss": ([listed(rank, 8, 8) for rank in range(3)], "unknown undetermined"),
     "a line that a terminal wrapped": ([timeouts(0, 1), watchdog(2)[0].partition("NumelOut")[0]], "hang undetermined"),
     "a rendezvous that is stuck": ([steps(1), STUCK], "hang missed-collective"),

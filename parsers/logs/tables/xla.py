@@ -30,7 +30,14 @@ ROWS = (
     Row("device-fault", "continuator has halted unexpectedly", topic="tpu-halt", vague=True),
     Row("transport", ("ICI link", "ICI failure"), r"ICI (?:link|failure).{0,80}(?:down|fail|error)"),
     Row("exception", ("TPU is already in use", "Device or resource busy"), r"TPU|/dev/(?:accel|vfio)", "tpu-in-use"),
-    Row("startup", ("Failed to establish SliceBuilder", "Failed to get global TPU topology", "Failed to connect to client mesh master")),
+    Row(
+        "startup",
+        (
+            "Failed to establish SliceBuilder",
+            "Failed to get global TPU topology",
+            "Failed to connect to client mesh master",
+        ),
+    ),
     Row("startup", "TPU initialization failed", r"(?i)deadline|failed to connect|timed out"),
     Row("exception", "TPU initialization failed", topic="tpu-init"),
     Row("stall", "TPU backend initialization is taking more than", topic="startup"),
@@ -42,7 +49,10 @@ ROWS = (
     Row("timeout", _MEGASCALE),
     # The coordination service.
     Row("startup", _BARRIER, r"PjRT_Client_Connect|Wait_for_all_tasks|cluster_register|\[Init\]"),
-    Row("startup", ("Gloo context initialization failed", "cluster registration failed", "Timed out waiting for all tasks")),
+    Row(
+        "startup",
+        ("Gloo context initialization failed", "cluster registration failed", "Timed out waiting for all tasks"),
+    ),
     Row("startup", ("local_topology/", "global_topology", "Getting local topologies failed"), "DEADLINE|[Tt]imed out"),
     Row("startup", "CoordinationService/RegisterTask", vague=True),
     Row("lost-peer", ("stopped sending heartbeats", "detected missing heartbeats"), topic="heartbeat"),
@@ -96,7 +106,13 @@ ROWS = (
     Row("signal", _HANDLED, _RECEIVED.replace("{}", r"SIG[A-Z]{3,5}")),
     Row("sigterm", ("Raising signal 15", "Remote crash gathering disabled for SIGTERM"), "(?P<signal>15|SIGTERM)"),
     Row("signal", "RAW: Raising signal", rf"Raising signal (?P<signal>{N}) with", facts=(("echo", "yes"),)),
-    Row("signal", ("Check failed: ", "Non-OK-status: "), r"^(?!.{0,80}(?:\wError: |Exception))", "check-failed", vague=True),
+    Row(
+        "signal",
+        ("Check failed: ", "Non-OK-status: "),
+        r"^(?!.{0,80}(?:\wError: |Exception))",
+        "check-failed",
+        vague=True,
+    ),
     Row("signal", "Attempting to fetch value instead of handling error", topic="check-failed", vague=True),
     Row("aborted", "*** Check failure stack trace"),
     Row("signal", "Caught signal ", rf"Caught signal {N} \((?P<signal>{DEATHS})"),

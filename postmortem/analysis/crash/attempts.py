@@ -74,48 +74,54 @@ def _outlasted(files: dict[str, list[Event]], clock: Clock, started: float | Non
 
 def _before_restart(events: list[Event], clock: Clock) -> list[Event]:
     """What stands above the last place at which the job is seen to begin again."""
-    cut, ended, steps = 0, None, 0
-    reports: dict[object, int] = {}
-    last_own = max((at for at, event in enumerate(events) if _begins_trouble(event)), default=0)
-    for at, event in enumerate(events):
-        if event.kind == "restart" and at < len(events) - 1:
-            cut, ended = at + 1, None
-        elif event.kind in TROUBLE and event.witness == "launcher":
-            ended, steps = event, 0
-            if "writer" in event.facts and event.who.local_rank is not None and event.kind != "cleanup":
-                # torchrun reports one failure for each attempt, and by default says nothing of a restart.
-                agent = event.facts["writer"], event.who.task, event.who.node
-                if (
-                    agent in reports
-                    and events[reports[agent]].who.pid != event.who.pid
-                    and _is_one_agent(events[reports[agent]], event)
-                ):
-                    cut = max(cut, reports[agent] + 1)
-                reports[agent] = at
-        elif ended and event.kind in ("start", "step") and not clock.precedes(event, ended):
-            # Without stamps, this may as well be the log of the next host.
-            steps += 1
-            later = event.stamped and (clock.between(ended, event) or 0) > 1
-            if later or ((event.kind == "start" or steps > _STEPS) and (at < last_own or not _any_trouble(events, at))):
-                cut, ended = at, None
+    announced = (at + 1 for at, event in enumerate(events[:-1]) if event.kind == "restart")
+    cut = max([0, *announced, *_second_reports(events), *_fresh_starts(events, clock)])
     return [event for event in events[:cut] if event.kind != "member"]
 
 
-def _is_one_agent(a: Event, b: Event) -> bool:
-    """Whether two reports under one pid may be of one host. In containers, the agents of all hosts may share a pid."""
-    return a.who.host is None or b.who.host is None or a.who.host == b.who.host
+def _second_reports(events: list[Event]) -> Iterator[int]:
+    """torchrun reports one failure for each attempt, and by default says nothing of a restart."""
+    reports: dict[object, int] = {}
+    for at, event in enumerate(events):
+        if "writer" in event.facts and event.who.local_rank is not None and event.kind != "cleanup":
+            agent = event.facts["writer"], event.who.task, event.who.node
+            earlier = events[reports.setdefault(agent, at)].who
+            # In containers, the agents of all hosts may have one pid.
+            if earlier.pid != event.who.pid and earlier.host in (None, event.who.host):
+                yield reports[agent] + 1
+            reports[agent] = at
+
+
+def _fresh_starts(events: list[Event], clock: Clock) -> Iterator[int]:
+    """Where a start or steps follow a launcher's last words, unless they are the next host's, in a joined log."""
+    last_own = max((at for at, event in enumerate(events) if _begins_trouble(event)), default=0)
+    last_trouble = max((at for at, event in enumerate(events) if event.kind in TROUBLE), default=0)
+    last_report = {event.who.host: at for at, event in enumerate(events) if "agent" in event.facts and event.who.host}
+    last_of_any = max(last_report.values(), default=0)
+    ended, steps, last_of_ended = None, 0, 0
+    for at, event in enumerate(events):
+        if event.kind in TROUBLE and event.witness == "launcher":
+            ended, steps = event, 0
+            last_of_ended = max(last_of_ended, last_report.get(event.who.host or "", 0))
+        elif ended and event.kind in ("start", "step"):
+            steps += 1
+            if event.stamped and (gap := clock.between(ended, event)) is not None and abs(gap) > 1:
+                again = gap > 0
+            elif event.kind == "start" or steps > _STEPS:
+                only_other_hosts = 0 < last_of_ended < at < last_of_any
+                goes_well = at > last_trouble and (
+                    event.kind == "start" or any(e.kind == "finished" for e in events[-8:])
+                )
+                again = (at < last_own or goes_well) and not only_other_hosts
+            else:
+                continue
+            yield at * again
+            ended = None
 
 
 def _begins_trouble(event: Event) -> bool:
-    return (
-        event.kind == "timeout"
-        or (event.kind in OWN_FAILURES and not is_bare_abort(event))
-        or bool(event.kind == "terminated" and event.topic)
-    )
-
-
-def _any_trouble(events: list[Event], start: int) -> bool:
-    return len(events) - start > 200 or any(event.kind in TROUBLE for event in events[start:])
+    failure = event.kind in OWN_FAILURES and is_uncaught(event) and not is_bare_abort(event)
+    return failure or event.kind == "timeout" or (event.kind == "terminated" and bool(event.topic))
 
 
 def _outlived(events: list[Event]) -> Iterator[Event]:
@@ -123,6 +129,8 @@ def _outlived(events: list[Event]) -> Iterator[Event]:
     steps = [event.source.line or 0 for event in events if event.kind == "step"]
     for event in events:
         below = len(steps) - bisect_right(steps, event.source.line or 0)
+        if event.witness == "launcher":
+            continue
         if event.kind in (*TROUBLE, "finished") and below >= _STEPS and event.topic != "exit-hook":
             if event.kind != "finished" or event.who.rank is None:
                 yield event

@@ -8,7 +8,7 @@ from postmortem.analysis.crash.clock import zone_in
 from postmortem.analysis.crash.kinds import doing
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos, ranks_of
 from postmortem.analysis.crash.words import brief, claim, location, names, reported, writers
-from postmortem.analysis.wording import at, duration, sentence
+from postmortem.analysis.wording import at, duration, sentence, verb
 from postmortem.model.diagnosis import Cause, State
 from postmortem.model.events import Event
 
@@ -184,7 +184,7 @@ def signalled(story: Story) -> Conclusion | None:
         set() if told_by_agent or not (ranks_of(reported) or story.victims) else _struck(story, reported or events)
     )
     whom = names(as_whos(singled)) if singled else "the job"
-    summary = f"{sentence(whom)} was ended from outside, by {first.signal or brief(first.text)}."
+    summary = f"{sentence(whom)} {verb(len(singled) or 1, 'was', 'were')} ended from outside, by {first.signal or brief(first.text)}."
     summary += "" if singled else " Nothing failed before that, and no rank is to blame."
     claims = claim(f"{writers(events, 'It')} got the signal.", events)
     topics = ["hangup" if first.signal == "SIGHUP" else "terminated"]

@@ -7,14 +7,18 @@ from postmortem.analysis.crash.kinds import OWN_FAILURES, doing, is_bare_abort, 
 from postmortem.analysis.crash.story import Story
 from postmortem.model.events import Event
 
+_WATCHDOGS_APART = 60.0
 _NOTICED = ("time-limit", "preempted", "cancelled", "")
 
 
 def processes_of(event: Event) -> list[Hashable]:
     """The keys under which another event could be about the same process."""
     who = event.who
-    keys = [("rank", who.rank), ("pid", who.pid), ("local", who.local_rank)]
-    return [(kind, n) if kind == "rank" else (kind, n, event.source.file) for kind, n in keys if n is not None]
+    if who.rank is not None:
+        return [who.rank]
+    launcher = event.source.file, who.task, who.node
+    keys = (("pid", who.pid, event.source.file), ("local", who.local_rank, who.host, *launcher))
+    return [key for key in keys if key[1] is not None]
 
 
 def is_doubtful(event: Event) -> bool:
@@ -68,6 +72,12 @@ class Precedents:
     def _has_reason_to_abort(self, event: Event) -> bool:
         if event.who.rank is None:
             return bool(self._complainers)
+        # Where a watchdog ended others, it ended this one too, though its words may be lost.
+        watched = self._story.of("standing", "timeout")[:1] or [
+            e for e in self._story.of("aborted")[:1] if "level" in e.facts
+        ]
+        if any((self._story.clock.between(event, other) or 0) < _WATCHDOGS_APART for other in watched):
+            return True
         return not self._complainers.isdisjoint([None, *processes_of(event)])
 
     def account_for(self, event: Event) -> bool:

@@ -64,6 +64,8 @@ def _is_about_peers(event: Event) -> bool:
 
 def settled(event: Event) -> Event:
     """The event, of the kind that its signal or its traceback shows it to be."""
+    if event.kind == "exit" and event.signal == "SIGTERM" and "listed" in event.facts:
+        return replace(event, kind="cleanup")
     if event.kind == "exit" and event.signal:
         if event.signal in (*_POLITE, "SIGINT"):
             return replace(event, kind="interrupt" if event.signal == "SIGINT" else "sigterm")

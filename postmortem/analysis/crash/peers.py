@@ -36,6 +36,9 @@ def quiet_death(story: Story) -> Conclusion | None:
         or any(event.who.rank is None and event.frames for event in story.victims)
     ):
         return None
+    # An uncaught exception gives status 1, and a victim's traceback may be missing from a part of a log.
+    if exits[0].status == 1 and story.sole_silent_rank() != exits[0].who.rank:
+        return None
     if any(not story.clock.precedes(exits[0], event) for event in story.of("timeout", "startup")):
         return None
     summary = f"{sentence(writers(exits))} exited with status {exits[0].status}, and the input does not say why."

@@ -229,7 +229,7 @@ def _silent(waits: _Waits) -> Conclusion | None:
         *claim(f"The kernel found rank {silent} blocked in an uninterruptible wait.", stalls),
         *claim(f"The last step that rank {silent} logged: {brief(steps[0].text)}" if steps else "", steps),
     ]
-    confidence: Confidence = "medium" if story.size_is_known and story.size > 2 else "low"
+    confidence: Confidence = "medium" if story.job.world_size and story.size > 2 else "low"
     return waits.conclude("io-stall" if stalls else "missed-collective", confidence, summary, {silent}, *claims)
 
 
