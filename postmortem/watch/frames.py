@@ -49,6 +49,6 @@ COMPUTING = _any(
     r"/(?:safetensors|orbax|datasets|tokenizers)/|/(?:gzip|tarfile|zipfile)(?:\.py:|/)",
 )
 
-# In a process's pulse: the counters that rise only as it takes part in the job.
-DEFAULT_GROUP_COUNTER = re.compile(r"group 0 |Execute(?:Replicated)?Time$|Launches$")
-OTHER_GROUP_COUNTER = re.compile(r"group ")
+# In a process's pulse: the counters that rise only as the job steps, and those with any group's.
+SURE_COUNTER = _any(r"group 0 |Execute(?:Replicated)?Time$|Launches$")
+ANY_COUNTER = _any(SURE_COUNTER.pattern, r"group ")

@@ -10,10 +10,11 @@ from postmortem.probe import procfs
 
 _LARGEST_FILE = 2 << 20
 _MOST_FILES = 256
-_LONGEST_POLL = 6
-"""In lines."""
 _ENDLESS = re.compile(r"id='(?:count|cycle|repeat|iter)'|attr='(?:count|cycle|repeat)'")
 _RETRY = re.compile(r"attempt|retr(?:y|ies)|tries|poll|wait|tick|beat", re.IGNORECASE)
+_IDLE_CALL = re.compile(
+    r"sleep|print|write|flush|log|debug|info|warn|wait|poll|exists|is_?(?:file|dir|set)|time|monotonic|format|touch"
+)
 _CLOCK = re.compile(r"func=\w+\(.{0,60}?(?:id|attr)='(?:time|monotonic|perf_counter|process_time|now)(?:_ns)?'")
 
 
@@ -23,7 +24,7 @@ class Surroundings(NamedTuple):
     repeats: bool = False
     """Whether a loop that may go on for ever is around the line too."""
     polls: bool = False
-    """Whether the innermost loop is such a one, and short."""
+    """Whether the innermost loop is such a one, and does nothing but sleep, ask and tell."""
     endless: bool = False
     """Whether nothing at all ends that loop."""
     timed: bool = False
@@ -74,6 +75,11 @@ def _targets(loop: ast.For) -> list[str]:
     return [node.id for node in ast.walk(loop.target) if isinstance(node, ast.Name)]
 
 
+def _calls_in(statement: ast.stmt) -> list[str]:
+    called = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
+    return [getattr(function, "attr", None) or getattr(function, "id", "") for function in called]
+
+
 def _is_finite(loop: ast.For | ast.While) -> bool:
     if isinstance(loop, ast.While):
         return False
@@ -94,7 +100,7 @@ def _describe(loops: list[ast.For | ast.While]) -> Surroundings:
     return Surroundings(
         counters,
         repeats,
-        polls=(loop.end_lineno or 0) - loop.lineno < _LONGEST_POLL,
+        polls=all(_IDLE_CALL.match(name) for statement in loop.body for name in _calls_in(statement)),
         endless=not exits and (test is None or isinstance(test, ast.Constant)),
         timed=test is not None and bool(_CLOCK.search(ast.dump(test))),
     )

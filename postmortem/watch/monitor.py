@@ -9,14 +9,15 @@ import time
 from collections import deque
 from typing import Callable, NamedTuple
 
-from postmortem.probe import memory, procfs
+from postmortem.probe import memory
 from postmortem.probe.look import Look, Looker
 from postmortem.probe.parallel import side_by_side, within
 from postmortem.probe.state import read_state
+from postmortem.watch import frames
 from postmortem.watch.family import Family, Member
 from postmortem.watch.glance import Glance, glance_at
 from postmortem.watch.loops import Loops
-from postmortem.watch.progress import Assessor, Change, Pace, has_stepped, steps
+from postmortem.watch.progress import Assessor, Change, Pace, counts_up, has_changed
 
 LOOKS_OF_A_STALL = 3
 _SHARE_OF_THE_HOST = 0.002
@@ -28,7 +29,8 @@ _MOST_LOADERS = 4
 class _Pulse(NamedTuple):
     member: Member
     counters: dict[str, int]
-    main_thread_cpu: float
+    vouched: float
+    """When they were last known to be the job's steps."""
 
 
 class Monitor:
@@ -98,12 +100,13 @@ class Monitor:
 
     def _pacer_has_stepped(self) -> bool:
         """The counters of one rank speak for all, and take milliseconds to read."""
-        before, self._pacer = self._pacer, None
-        if before is None:
-            return False
-        after = within(_SECONDS_FOR_A_LOOK, lambda: _pulse(before.member))
-        if isinstance(after, _Pulse) and _differ(before, after):
-            self._pacer = after
+        before, self._pacer, now = self._pacer, None, time.monotonic()
+        after = within(_SECONDS_FOR_A_LOOK, lambda: memory.pulse(before.member.pid)) if before else None
+        if before and isinstance(after, dict):
+            if has_changed(frames.SURE_COUNTER, before.counters, after):
+                self._pacer = _Pulse(before.member, after, now)
+            elif has_changed(frames.ANY_COUNTER, before.counters, after) and now < before.vouched + self._stall:
+                self._pacer = before._replace(counters=after)
         return self._pacer is not None
 
     def _compare(self, awaited: Callable[[], bool]) -> bool:
@@ -121,8 +124,9 @@ class Monitor:
             self.pace = Pace.UNKNOWN  # it is suspended as a whole
             return True
         self.pace = self._assessor.assess(list(changes.values()), self.still_seconds, awaited())
-        pacer = next((member for member, change in changes.items() if steps(change)), None)
-        self._pacer = _Pulse(pacer, changes[pacer].after.look.pulse, _main_thread_cpu(pacer)) if pacer else None
+        pacer = next((member for member, change in changes.items() if counts_up(change)), None)
+        if pacer and self.pace is Pace.STEPPING:
+            self._pacer = _Pulse(pacer, changes[pacer].after.look.pulse, time.monotonic())
         return True
 
     def _look_round(self, urgent: bool) -> dict[Member, Glance]:
@@ -149,19 +153,6 @@ class Monitor:
                 member.looks = [*earlier, seen.look]
         self._last_round, self._round_cost = time.monotonic(), _cpu_used() - used
         return glances
-
-
-def _pulse(member: Member) -> _Pulse:
-    return _Pulse(member, memory.pulse(member.pid), _main_thread_cpu(member))
-
-
-def _differ(before: _Pulse, after: _Pulse) -> bool:
-    return has_stepped(before.counters, after.counters, after.main_thread_cpu > before.main_thread_cpu)
-
-
-def _main_thread_cpu(member: Member) -> float:
-    stat = procfs.read_stat(f"/proc/{member.pid}/task/{member.pid}")
-    return stat.cpu_seconds if stat else 0.0
 
 
 def _cpu_used() -> float:

@@ -7,6 +7,7 @@ that comes to an end: data moved, a compile, a finite loop, a line not seen befo
 from __future__ import annotations
 
 import enum
+import re
 from dataclasses import dataclass, field
 from typing import Hashable, Mapping, NamedTuple, Sequence
 
@@ -65,19 +66,27 @@ class Change(NamedTuple):
         ]
 
 
-def has_stepped(before: Mapping[str, int], after: Mapping[str, int], main_thread_ran: bool) -> bool:
-    """Collectives in a group of their own may be a heartbeat's, which go on while the main thread is stuck."""
-    changed = [name for name in before.keys() & after.keys() if before[name] != after[name]]
-    in_other_groups = main_thread_ran and any(map(frames.OTHER_GROUP_COUNTER.match, changed))
-    return in_other_groups or any(map(frames.DEFAULT_GROUP_COUNTER.match, changed))
+def has_changed(counters: re.Pattern[str], before: Mapping[str, int], after: Mapping[str, int]) -> bool:
+    return any(before[name] != after[name] and counters.match(name) for name in before.keys() & after.keys())
 
 
-def steps(change: Change) -> bool:
-    return has_stepped(change.before.look.pulse, change.after.look.pulse, change.share([change.after.pid]) > 0)
+def counts_up(change: Change, counters: re.Pattern[str] = frames.ANY_COUNTER) -> bool:
+    return has_changed(counters, change.before.look.pulse, change.after.look.pulse)
+
+
+def _steps(changes: Sequence[Change], waiters: Sequence[Worker]) -> bool:
+    """Collectives in a group of their own may be a heartbeat's, which go on while the main threads are stuck."""
+    if any(counts_up(change, frames.SURE_COUNTER) for change in changes):
+        return True
+    stuck = any(
+        change.share([change.after.pid]) == 0 and any(w.task.tid == change.after.pid for w in waiters)
+        for change in changes
+    )
+    return not stuck and any(map(counts_up, changes))
 
 
 def _has_counters(change: Change) -> bool:
-    return any(map(frames.DEFAULT_GROUP_COUNTER.match, change.after.look.pulse))
+    return any(map(frames.ANY_COUNTER.match, change.after.look.pulse))
 
 
 def _waits_for_peers(change: Change, before: Worker, after: Worker) -> bool:
@@ -119,11 +128,11 @@ class Assessor:
 
     def assess(self, changes: Sequence[Change], still_seconds: float, awaited: bool) -> Pace:
         """`awaited`: whether ranks on other hosts wait."""
-        if any(map(steps, changes)):
-            self.stepped()
-            return Pace.STEPPING
         pairs = [(change, *pair) for change in changes for pair in change.worker_pairs()]
         waiters = [after for change, before, after in pairs if _waits_for_peers(change, before, after)]
+        if _steps(changes, waiters):
+            self.stepped()
+            return Pace.STEPPING
         others = [(change, before, after) for change, before, after in pairs if not _among(after, waiters)]
         strict = bool(waiters) or awaited
         is_new = [self._shows_something_new(change.after) for change in changes]

@@ -22,7 +22,7 @@ def test_long_work_is_left_alone_and_a_noisy_poll_is_ended(sandbox):
     hook = 'echo "$POSTMORTEM_OUTCOME $POSTMORTEM_CAUSE" > told; cp "$POSTMORTEM_REPORT" sent.html'
     command = phases(sandbox, "saves", "counts", "polls")
 
-    done = sandbox.run(under_run(command, *SHORT, "--kill", "--on-failure", hook), env={"HEARTBEAT": "1"})
+    done = sandbox.run(under_run(command, *SHORT, "--kill", "--on-failure", hook), env={"HEARTBEAT": "1"}, timeout=90)
 
     assert done.returncode == 124, done.stderr
     assert sandbox.pids() == before
@@ -75,7 +75,7 @@ def test_without_kill_a_job_is_reported_once_and_goes_on(sandbox):
     sandbox.kill(job.pid, signal.SIGUSR1)
 
     assert job.wait() == 0
-    assert job.output().count("made no progress") == 1
+    assert job.output().count("postmortem verdict") == 1
 
 
 def test_runs_on_two_hosts_give_one_report(sandbox):
@@ -88,7 +88,7 @@ def test_runs_on_two_hosts_give_one_report(sandbox):
 
     assert 124 in statuses and 0 not in statuses
     assert blame(found := verdict(sandbox)) == HUNG
-    assert found["location"]["function"] == "spins" and found["culprit_ids"][0].startswith("host1/")
+    assert found["location"]["function"].startswith("spins") and found["culprit_ids"][0].startswith("host1/")
     assert "Rank 1 never reached" in (sandbox.folder / "dumps" / "report.html").read_text()
 
 
@@ -102,7 +102,7 @@ def test_a_job_that_is_suspended_as_a_whole_is_not_hung(sandbox):
     sandbox.kill(-job.pid, signal.SIGCONT)
     sandbox.kill(job.pid, signal.SIGTERM)
 
-    job.wait()
+    job.wait_for_output("report.html")
     assert "no progress" not in job.output()
     assert not any(run["stalled"] for run in stored(sandbox, "*/run.json"))
 

@@ -21,7 +21,8 @@ def refine(scene: Scene, ruling: Ruling) -> Ruling:
     elif stalled and ruling.outcome in ("hang", "unknown"):
         longest = max(stalled, key=lambda run: run.still_seconds)
         text = f"On {longest.host} the job had made no progress for {duration(longest.still_seconds)}."
-        ruling = replace(ruling, outcome="hang", claims=[*ruling.claims, Claim(text, longest.source)])
+        topics = ["watched-hang" if topic == "undetermined" else topic for topic in ruling.topics]
+        ruling = replace(ruling, outcome="hang", claims=[*ruling.claims, Claim(text, longest.source)], topics=topics)
     cores = cores_of(scene)
     return _by_rings(scene, cores, ruling) if cores else ruling
 
@@ -79,7 +80,8 @@ def _by_rings(scene: Scene, cores: list[Core], ruling: Ruling) -> Ruling:
             return _merged(ruling, parted, is_proof=parted.confidence == "high")
         if stuck and (found := rules.core_behind(scene, cores) or rules.lone_compile(scene, cores)):
             return _merged(ruling, found, is_proof=False, keep_wording=seen_stuck)
-        if seen_stuck:
+        if stuck:
+            ruling = ruling if seen_stuck else rules.all_waiting(scene, cores)
             return replace(ruling, claims=[*ruling.claims, *rules.last_entries(scene, cores)])
     if ruling.outcome != "crash" and not _has_failed(scene) and (compiling := rules.recompiling(scene, cores)):
         return compiling

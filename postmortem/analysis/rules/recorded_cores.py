@@ -215,6 +215,18 @@ def lone_compile(scene: Scene, cores: Sequence[Core]) -> Ruling | None:
     )
 
 
+def all_waiting(scene: Scene, cores: Sequence[Core]) -> Ruling:
+    """What can be said of rings that have stood still, when no other rule holds."""
+    waiting = [core for core in cores if core.waits_for_device]
+    first = min(waiting, key=lambda core: core.still_seconds)
+    summary = (
+        f"At step {first.step:,} {_names(scene, waiting)} waited for the device for {duration(first.still_seconds)}, "
+        "and nothing in the rings sets one core apart."
+    )
+    topics = ["unseen-ranks"] if _unseen(scene, cores) else ["one-sample"]
+    return Ruling("hang", "undetermined", "low", summary, topics=topics, location=first.last and first.last.site)
+
+
 def recompiling(scene: Scene, cores: Sequence[Core]) -> Ruling | None:
     """Recognises a line that compiles a new graph on most passes."""
     lines = {core: line for core, own in own_compiles(cores).items() if (line := recompiling_line(core, own))}

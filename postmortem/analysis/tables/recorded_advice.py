@@ -15,6 +15,10 @@ RECORDED_ADVICE: dict[str, tuple[str, ...]] = {
         "Look at what {who} does after {place}, the last line that the recorder saw, and before its next collective.",
         "`postmortem run -- COMMAND` also takes its stack, while it is stuck.",
     ),
+    "watched-hang": (
+        "Read the stacks: what is each {noun} waiting for, and who should have provided it?",
+        "If the job is meant to stand still for this long, pass a larger `--stall`.",
+    ),
     "ran-to-its-end": ("Nothing to do.",),
     "record-ends": (
         "If the job still runs, `postmortem collect --pid-all` shows what it does now.",

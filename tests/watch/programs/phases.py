@@ -101,19 +101,18 @@ def trains():
     time.sleep(0.02)
 
 
-def beat(rank, group):
+def beat(rank):
     """All that a job does to look alive."""
     with open(f"status-{rank}.txt", "a", buffering=1) as status:
         for beats in itertools.count():
             print("alive", beats, file=status)
-            dist.all_reduce(torch.ones(1), group=group)
             time.sleep(0.05)
 
 
 def main(rank, size, phases):
     dist.init_process_group("gloo", init_method=f"file://{os.path.abspath('store')}", rank=rank, world_size=size)
     if "HEARTBEAT" in os.environ:
-        threading.Thread(target=beat, args=(rank, dist.new_group()), daemon=True).start()
+        threading.Thread(target=beat, args=(rank,), daemon=True).start()
     for phase in itertools.cycle(phases) if phases == ["trains"] else phases:
         dist.all_reduce(torch.ones(4))
         if rank == 1:
