@@ -33,6 +33,8 @@ SAMPLES = {
     "torch-startup": "torch-never-joins",
     "torch-straggler": "torch-straggler",
     "torch-healthy": "torch-healthy",
+    "torch-exception": "torch-raise",
+    "torch-segfault": "torch-segfault",
     "jax-stuck-process": "jax-sleep",
     "jax-teardown": "jax-teardown",
 }

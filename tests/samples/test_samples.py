@@ -21,7 +21,7 @@ def test_it_gives_its_verdict(name):
     report = report_on(FOLDER / name)
 
     assert not mistakes(report["verdict"], json.loads(EXPECTED.read_text())[name]), report["verdict"]
-    assert {rank["host"] for rank in report["ranks"]} == {"w0"}
+    assert {rank["host"] for rank in report["ranks"]} <= {"w0", "localhost", None}
 
 
 @pytest.mark.parametrize("name", SAMPLES)

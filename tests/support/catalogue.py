@@ -64,6 +64,7 @@ _GLOO = {
     "healthy-ddp": replace(FORKED, style="ddp"),
     "healthy-pipeline": replace(PIPELINE, pace=PACE),
     "raise": plant(TORCH, "raise", 1, ends=True),
+    "segfault": plant(TORCH, "segfault", 2, ends=True),
 }
 # These need the groups' numbers, which each version of torch lays out in its own way.
 _BY_NUMBERS = ("mesh", "mesh-wrapped", "group-order", "other-op", "fewer-batches", "healthy")
