@@ -174,6 +174,8 @@ class LogScanner(Scanner):
         if not block.open:
             self._tracebacks.pop(line.stream, None)
         self._open(event, line)
+        if worker := tracebacks.relayed_from(line.text):
+            self._tracebacks[line.stream] = Traceback(line.number, "child", worker)
 
     def _adds_to_message(self, line: Line) -> bool:
         # Only the first line of a rank's message carries torch's prefix.

@@ -7,7 +7,7 @@ from postmortem.model.common import Who
 from postmortem.model.events import Event
 from postmortem.model.stacks import Frame
 from postmortem.parsers.interning import intern_stack
-from postmortem.parsers.logs.rows import N
+from postmortem.parsers.logs.rows import HOST, N
 
 HEADER = "Traceback (most recent call last)"
 _LINKS = ("During handling of the above exception", "was the direct cause of the following")
@@ -42,6 +42,7 @@ _USUAL_NAME = re.compile(
     r"|Stop(?:Async)?Iteration|BrokenProcessPool)"
 )
 _CHILD = re.compile(rf"Process (?P<local_rank>{N}) terminated with|Exception in device=\w{{3}}:(?P<rank>{N})")
+_RAY_TASK = re.compile(rf"ray::\S{{1,200}} \(pid=(?P<pid>{N}), ip=(?P<host>{HOST})")
 _RERAISED = re.compile(r"Caught \w+ in (?:DataLoader worker|replica|pin memory)")
 _OF_ITS_OWN = ("host-oom", "device-oom", "device-fault", "signal", "mismatch", "transport")
 _CONTROL_FLOW = re.compile(r"[\w.]*(?:Empty|StopIteration|KeyError|AttributeError|ImportError|ModuleNotFound)")
@@ -80,6 +81,12 @@ def preface_in(text: str) -> tuple[str, Who] | None:
             numbers = {name: int(value) for name, value in found.groupdict().items() if value} if found else {}
             return context, Who(rank=numbers.get("rank"), local_rank=numbers.get("local_rank"))
     return None
+
+
+def relayed_from(text: str) -> Who | None:
+    """The worker whose frames follow, with no header, below Ray's line about it."""
+    found = _RAY_TASK.search(text, 0, 500)
+    return Who(found["host"], int(found["pid"])) if found else None
 
 
 def most_telling(earlier: Event, later: Event) -> Event:

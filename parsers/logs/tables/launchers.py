@@ -106,6 +106,12 @@ MPI = (
 )
 
 RAY = (
+    _row(
+        "host-oom",
+        "Memory on the node (IP: ",
+        rf"IP: (?P<host>{HOST}),{GAP}pid=(?P<pid>{N}).*exceeds the memory usage threshold",
+        facts=(),
+    ),
     _row("host-oom", "due to the node running low on memory", facts=()),
     _row("host-oom", "killed due to memory pressure (OOM)", facts=()),
     _row("terminated", "has been marked dead because the detector", topic="node-failure", facts=()),

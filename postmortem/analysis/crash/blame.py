@@ -39,7 +39,9 @@ def _count(events: Sequence[Event]) -> int:
 def blame_for(story: Story, events: Sequence[Event]) -> Blame:
     failed, ranks = _count(events), ranks_of(events)
     victims = ranks_of(story.victims) - ranks
-    if failed > 1 and (failed >= story.size or (2 * failed >= story.size and not victims) or failed > len(ranks)):
+    # With no victim in sight, the rest may have been ended just before they failed in the same way.
+    widespread = not victims and (2 * failed >= story.size or events[0].kind in ("exception", "device-oom"))
+    if failed > 1 and (failed >= story.size or widespread or failed > len(ranks)):
         inferred = _by_peers(story, failed) if not ranks and failed < story.size else None
         return inferred or Blame(failed=failed, alike=not ranks or 2 * failed >= story.size)
     if ranks:

@@ -59,6 +59,9 @@ def failed_process(story: Story) -> Conclusion | None:
         marked = next((event for event in alike if event.who.rank is not None), None)
         killed = [event for event in own if is_kill(event) and event.kind == "signal" and processes_of(event)]
         alike = [event for event in killed if marked is None or story.clock.precedes(event, marked)] or alike
+    if (first.kind == "host-oom" or first.topic == "loader-crash") and not ranks_of(alike):
+        # A loader's worker speaks with no rank, and its rank then finds it gone.
+        alike = [event for event in own if event.topic == "loader-gone" and event.who.rank is not None] or alike
     return _death(story, first, alike, own, [])
 
 

@@ -184,7 +184,8 @@ def signalled(story: Story) -> Conclusion | None:
         set() if told_by_agent or not (ranks_of(reported) or story.victims) else _struck(story, reported or events)
     )
     whom = names(as_whos(singled)) if singled else "the job"
-    summary = f"{sentence(whom)} {verb(len(singled) or 1, 'was', 'were')} ended from outside, by {first.signal or brief(first.text)}."
+    was = verb(len(singled) or 1, "was", "were")
+    summary = f"{sentence(whom)} {was} ended from outside, by {first.signal or brief(first.text)}."
     summary += "" if singled else " Nothing failed before that, and no rank is to blame."
     claims = claim(f"{writers(events, 'It')} got the signal.", events)
     topics = ["hangup" if first.signal == "SIGHUP" else "terminated"]
