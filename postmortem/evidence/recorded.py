@@ -1,12 +1,44 @@
-"""Completes the list of ranks from the torch_xla recorder, which knows each core even when no stack shows it."""
+"""What recordings add to the join: which captures are of one launch, and the cores that no stack shows."""
 
+from bisect import bisect_right
+
+from postmortem.evidence.captured import Folder
 from postmortem.evidence.replicas import process_id
 from postmortem.model.common import Who
 from postmortem.model.job import Job, Process, Rank
 from postmortem.model.progress import PoolResult
-from postmortem.model.recorded import CoreLog
+from postmortem.model.recorded import CoreLog, Run
 
 _ORIGIN = "the torch_xla recorder"
+_SECONDS_BETWEEN_WRITINGS = 90.0
+_SECONDS_TO_LAUNCH = 60.0
+
+
+def split_launches(folders: list[Folder]) -> list[list[Folder]]:
+    """The captures by launch, newest first. A `run` that starts where another has ended begins a new one."""
+    run_of = {folder: found for folder in folders for found in folder.rest if isinstance(found, Run)}
+    runs = {run.id: run for run in sorted(run_of.values(), key=lambda run: (run.ended, run.written))}
+    starts: list[float] = []
+    launch_of: dict[str, int] = {}
+    last_on_host: dict[str, float] = {}
+    for run in sorted(runs.values(), key=lambda run: run.started):
+        if last_on_host.get(run.host, run.started) < run.started:
+            starts.append(run.started)
+            last_on_host.clear()
+        last_on_host[run.host] = max(last_on_host.get(run.host, 0.0), _end_of(run))
+    for run in runs.values():
+        # One that started just before a new launch, on a host of its own, and lived on, is of the new one.
+        launch_of[run.id] = bisect_right(starts, max(run.started, min(run.written, run.started + _SECONDS_TO_LAUNCH)))
+    launches: dict[int, list[Folder]] = {}
+    for folder in folders:
+        made = folder.manifest.started if folder.manifest else float("inf")
+        index = launch_of[run_of[folder].id] if folder in run_of else bisect_right(starts, made)
+        launches.setdefault(index, []).append(folder)
+    return [launches[index] for index in sorted(launches, reverse=True)] or [[]]
+
+
+def _end_of(run: Run) -> float:
+    return run.written if run.ended else run.written + _SECONDS_BETWEEN_WRITINGS
 
 
 def add_recorded_cores(job: Job) -> None:

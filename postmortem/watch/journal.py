@@ -57,6 +57,11 @@ class Journal:
         with open(os.open(os.path.join(folder, RUN), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             file.write(capture.encode(replace(self.run, written=round(time.time(), 3))))
 
+    def write_run(self) -> None:
+        """The run's own record alone, so that the rest stays as it was when the job hung."""
+        for folder in self.folders():
+            self.stamp(folder)
+
     def write(self, *, only_memory: bool = False, as_last_seen: bool = False) -> None:
         """`as_last_seen`: the looks at a job that hung matter more than that it has died since."""
         if self.folder is None or not os.path.isdir(self.folder.path):

@@ -228,6 +228,9 @@ class Watcher:
         has_failed = bool(run.exit_status or run.signal or any(m.is_rank or m.notes.fatal_stack for m in lost))
         if run.exit_status == 0 and not has_failed:
             self._resume()
+        if self._captured:
+            run.ended |= not self._family.living()
+            self.journal.write_run()
         if self._reported:
             return
         if not self._captured:
