@@ -10,30 +10,12 @@ from typing import NamedTuple
 import networkx as nx
 
 from postmortem.analysis.activity import SOME_COLLECTIVE
+from postmortem.analysis.groups import Group, furthest_numbers, groups_of
 from postmortem.analysis.subjects import Subject, collective_under_way
 from postmortem.model.progress import Collective, GroupProgress
 
 # A count that might be of sends and receives is taken for one of collectives if it is this close to theirs.
 _NEARBY = 256
-
-
-@dataclass(eq=False, slots=True)
-class Group:
-    name: str
-    description: str = ""
-    members: list[Subject] = field(default_factory=list)
-    listed: bool = False
-    """Whether `members` is the group's own list, in its order, and not just those seen to use it."""
-    size: int = 0
-    backend: str = ""
-    has_p2p: bool = False
-
-    @property
-    def title(self) -> str:
-        if self.description in ("default_pg", "") and self.name == "0":
-            return "the default group"
-        described = self.description not in ("", "undefined")
-        return f"group {self.name[:12]}" + (f" ({self.description})" if described else "")
 
 
 @dataclass(eq=False, slots=True)
@@ -91,13 +73,13 @@ class Waits:
     def __init__(self, subjects: list[Subject]) -> None:
         self.graph: nx.DiGraph[Subject | Meeting] = nx.DiGraph()
         self.graph.add_nodes_from(subjects)
-        self.groups = _groups_of(subjects)
+        self.groups = groups_of(subjects)
         self.overtaken: dict[Subject, Meeting] = {}
         """Ranks that are stuck in a collective which most of its members have finished."""
         self._subjects = subjects
         self._meetings: dict[tuple[str, int | None], Meeting] = {}
         self._tallies: dict[Meeting, _Tally] = {}
-        self._furthest = _furthest(subjects)
+        self._furthest = furthest_numbers(subjects)
         self._pending = {subject: list(self._pending_of(subject)) for subject in subjects if subject.groups}
         for subject, pending in self._pending.items():
             if pending and not (subject.activity.plain and self._is_held_elsewhere(subject)):
@@ -260,14 +242,6 @@ def _meeting_on_stack(subject: Subject) -> Meeting:
     return Meeting(op)
 
 
-def _furthest(subjects: list[Subject]) -> dict[str, int]:
-    furthest: dict[str, int] = {}
-    for subject in subjects:
-        for name, view in subject.groups.items():
-            furthest[name] = max(furthest.get(name, 0), view.entered or 0)
-    return furthest
-
-
 def _counted(subject: Subject) -> bool:
     """Whether its numbers would show a wait in a collective."""
     return any(group.entered and group.waiting is not None for group in subject.groups.values())
@@ -286,26 +260,3 @@ def _ring_holds_all_pending(member: Subject, view: GroupProgress | None) -> bool
 def _has_finished(view: GroupProgress, seq: int) -> bool:
     unfinished = [entry.seq for entry in view.recent if not entry.done and not entry.p2p]
     return seq < min(unfinished) if unfinished else view.waiting is False or bool(view.recent)
-
-
-def _groups_of(subjects: list[Subject]) -> dict[str, Group]:
-    by_number = {subject.rank.number: subject for subject in subjects}
-    groups: dict[str, Group] = {}
-    for subject in subjects:
-        for name, view in subject.groups.items():
-            group = groups.get(name) or groups.setdefault(name, Group(name))
-            group.description = group.description or view.description
-            group.backend = group.backend or view.backend
-            group.has_p2p = group.has_p2p or any(entry.p2p for entry in view.recent)
-            if group.listed:
-                continue
-            if view.members and not group.members and all(number in by_number for number in view.members):
-                group.members, group.listed = [by_number[number] for number in view.members], True
-            elif view.description == "default_pg":
-                group.members = subjects
-                group.listed = [other.rank.number for other in subjects] == list(range(len(subjects)))
-            elif group.members is not subjects:
-                group.members.append(subject)
-    for group in groups.values():
-        group.size = len(group.members)
-    return groups

@@ -49,8 +49,14 @@ def _differ(before: object, after: object) -> bool:
     return bool(before) and bool(after) and before != after
 
 
-def entered_more(before: Look, after: Look) -> bool:
-    return _differ(sequence_numbers(before.sample), sequence_numbers(after.sample))
+def entered_more(before: Look, after: Look, group: str | None = None) -> bool:
+    """Whether it has entered another collective: in `group`, or in any."""
+    earlier = {key: value for key, value in sequence_numbers(before.sample).items() if group in (None, key[1])}
+    return _differ(earlier, sequence_numbers(after.sample))
+
+
+def turned(before: Look, after: Look, code: Code) -> bool:
+    return _differ(turns(before, code), turns(after, code))
 
 
 def _values(look: Look) -> dict[tuple[str, str], str]:
@@ -63,7 +69,7 @@ def _values(look: Look) -> dict[tuple[str, str], str]:
 
 
 def counted_on(before: Look, after: Look, code: Code) -> bool:
-    return entered_more(before, after) or _differ(turns(before, code), turns(after, code))
+    return entered_more(before, after) or turned(before, after, code)
 
 
 def stepped(before: Look, after: Look, code: Code, own_metrics: bool) -> bool:

@@ -164,9 +164,14 @@ def _is_moving(subject: Subject, code: Code) -> bool:
     looks = subject.looks
     if len(looks) < 2:
         return False
-    pending = any(group.waiting and not group.counts_p2p for group in subject.groups.values())
+    pending = [name for name, group in subject.groups.items() if group.waiting and not group.counts_p2p]
     if pending and not subject.activity.plain and all(motion.sequence_numbers(look.sample) for look in looks):
-        return motion.is_current(looks, [motion.entered_more(*pair) for pair in pairwise(looks)])
+        # Another thread may go on in a group of its own, as a heartbeat does, while this one stays in one collective.
+        pairs = list(pairwise(looks))
+        turned = motion.is_current(looks, [motion.turned(*pair, code) for pair in pairs])
+        return turned or all(
+            motion.is_current(looks, [motion.entered_more(*pair, name) for pair in pairs]) for name in pending
+        )
     if looks[-1].sample.capture is None:  # between two pastes only a number shows a step
         return motion.counted_on(looks[-2], looks[-1], code)
     own_metrics = subject.rank.replica is None or subject.rank.id.count("/") < 2

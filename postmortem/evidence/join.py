@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
-from postmortem.evidence.attempts import split_attempts, with_relatives
+from postmortem.evidence.attempts import Attempt, split_attempts, with_relatives
 from postmortem.evidence.captured import Folder, close_folders
 from postmortem.evidence.directory import merged
 from postmortem.evidence.loose import Roll
 from postmortem.evidence.mentions import Mentions
 from postmortem.evidence.numbering import list_ranks
+from postmortem.evidence.recorded import split_launches
 from postmortem.evidence.records import AboutProcess, AboutSample
 from postmortem.evidence.roles import assign_roles
 from postmortem.evidence.selection import choose, folders_of, forget_mended_failures, mark_gone
@@ -22,16 +24,30 @@ from postmortem.model.system import Capture, HostFacts, ProcessFacts, SourceLine
 from postmortem.schema.layout import locate
 
 
+class _Launch(NamedTuple):
+    folders: list[Folder]
+    processes: list[Process]
+    attempts: list[Attempt]
+
+    @classmethod
+    def of(cls, folders: list[Folder]) -> "_Launch":
+        processes = close_folders(folders)
+        assign_roles(processes)
+        return cls(folders, processes, split_attempts(processes))
+
+
 def join(files: Iterable[ParsedFile], wanted: str | None = None) -> Job:
     """The newest job in `files`, or the one whose id starts with `wanted`."""
     files = list(files)
     folders, loose = _sort_out(files)
     job = Job()
-    captured = close_folders(folders)
-    assign_roles(captured)
-    attempts = split_attempts(captured)
-    if attempt := choose(attempts, wanted):
-        job.id, job.others = attempt.id, [other.id for other in attempts if other is not attempt]
+    launches = list(map(_Launch.of, split_launches(folders)))
+    every = [attempt for launch in launches for attempt in launch.attempts]
+    attempt = choose(every if wanted else launches[0].attempts, wanted)
+    folders, captured, attempts = next((launch for launch in launches if attempt in launch.attempts), launches[0])
+    job.others = [other.id for other in every if other is not attempt]
+    if attempt:
+        job.id = attempt.id
         captured = with_relatives(attempt, captured)
         folders = folders_of(attempt, attempts, folders)
     mark_gone(captured, folders)

@@ -4,6 +4,7 @@ from postmortem.analysis.diagnose import diagnose_job
 from postmortem.evidence.join import join
 from postmortem.model.common import Identity, Source, Who
 from postmortem.model.findings import ParsedFile
+from postmortem.model.progress import GroupProgress, Progress
 from postmortem.model.stacks import Frame, StackDump, Thread
 from postmortem.model.system import Capture, ProcessFacts, ProcessState, Task
 
@@ -41,6 +42,17 @@ class Dump:
                 ProcessState(Who(), source, "S", self.at + index, tasks=(task,)),
             ]
             self.files.append(ParsedFile(f"{folder}/sample-{index}/stacks", found))
+        return self
+
+    def groups(self, pid, **entered):
+        """For each group of the process: the number that it has entered at each sample, and whether it waits there."""
+        for index, numbers in enumerate(zip(*(numbers for numbers, _ in entered.values()), strict=True)):
+            views = tuple(
+                GroupProgress(name, backend="gloo", members=(0, 1), entered=number, waiting=entered[name][1])
+                for name, number in zip(entered, numbers, strict=True)
+            )
+            name = f"{self.folder}/pid-{pid}/sample-{index}/memory"
+            self.files.append(ParsedFile(name, [Progress(Who(), Source(name), "counters", views)]))
         return self
 
     def diagnosis(self, job=None):

@@ -52,3 +52,10 @@ def test_one_sample_lowers_the_confidence_and_an_earlier_capture_is_another_samp
     assert single(4).diagnosis().verdict.confidence == "medium"
     assert single(4, single(4), at=1060).diagnosis().verdict.confidence == "high"
     assert single(9, single(4), at=1060).ruling()[0] == "healthy"
+
+
+def test_a_heartbeat_in_a_group_of_its_own_does_not_hide_a_hang():
+    dump = job([WAITING], [STUCK], steps=[4] * 3)
+    dump.groups(10, work=([8, 8, 8], True), beat=([1, 2, 3], False))
+    dump.groups(11, work=([7, 7, 7], False), beat=([1, 2, 3], False))
+    assert dump.ruling() == ("hang", "missed-collective", [1])

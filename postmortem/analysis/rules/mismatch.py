@@ -1,14 +1,15 @@
 """Every rank has arrived somewhere, but not at the same thing."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TypeVar
 
 import networkx as nx
 
 from postmortem.analysis import claims, motion
 from postmortem.analysis.frames import user_frames
-from postmortem.analysis.graph import Group
+from postmortem.analysis.graph import Meeting
+from postmortem.analysis.groups import Group
 from postmortem.analysis.position import turns
 from postmortem.analysis.rules.sides import Sides, calls_as_master, departure, disagreement, sides_by
 from postmortem.analysis.scene import Ruling, Scene
@@ -73,7 +74,7 @@ def wait_cycle(scene: Scene) -> Ruling | None:
     unseen = set(scene.unseen)
     # A rank whose own wait we cannot follow is at fault either way, if it is on a cycle and the rest wait for it.
     blind = {(meeting, member) for meeting, member in unsure if graph.in_degree[meeting] > 1 or member in unseen}
-    views = (
+    views: Iterator[nx.DiGraph[Subject | Meeting]] = (
         nx.DiGraph([edge for edge in graph.edges if edge not in hidden])
         for hidden in (unsure | later, unsure, blind | later)
     )

@@ -1,6 +1,6 @@
 """Who stands at which sequence number or step."""
 
-from postmortem.analysis.graph import Group
+from postmortem.analysis.groups import Group
 from postmortem.analysis.position import turns
 from postmortem.analysis.scene import Scene
 from postmortem.analysis.subjects import Subject
