@@ -23,6 +23,7 @@ from postmortem.watch.log import Log
 _FATAL_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
 _RECORDED_FRAME = re.compile(r'\["([^"]+\.py)",(\d+),"')
 _SECONDS_FOR_LOGS = 20.0
+_SECONDS_OF_A_ROUND = 2.0
 
 
 class Journal:
@@ -62,8 +63,8 @@ class Journal:
         for folder in self.folders():
             self.stamp(folder)
 
-    def write(self, *, only_memory: bool = False, as_last_seen: bool = False) -> None:
-        """`as_last_seen`: the looks at a job that hung matter more than that it has died since."""
+    def write(self, *, only_memory: bool = False) -> None:
+        """Of a job that had hung, the last looks matter more than that its processes have died since."""
         if self.folder is None or not os.path.isdir(self.folder.path):
             self.folder, self._written, only_memory = Folder(self.output, self.run.host), {}, False
         folder, members = self.folder, [member for member in self._family.notable() if member.record.command]
@@ -88,7 +89,7 @@ class Journal:
         seen = {
             member.pid
             for member in members
-            if member.ended is None or (as_last_seen and not _died_first(member, members))
+            if member.ended is None or (self.run.stalled and not _died_first(member, members))
         }
         folder.manifest.processes = {str(member.pid): "seen" if member.pid in seen else "gone" for member in members}
         folder.manifest.samples = max((len(member.looks) for member in members), default=0)
@@ -178,4 +179,4 @@ class Journal:
 def _died_first(member: Member, members: Sequence[Member]) -> bool:
     """Whether it had ended by the time of the last looks."""
     last_look = max((look.state.time for each in members for look in each.looks if look.state), default=0.0)
-    return member.ended is not None and member.ended < last_look
+    return member.ended is not None and member.ended < last_look - _SECONDS_OF_A_ROUND

@@ -147,7 +147,8 @@ class Monitor:
         deadline = time.monotonic() + 3 * _SECONDS_FOR_A_LOOK
         answers = side_by_side(glance, members, 4 if urgent else 2, _SECONDS_FOR_A_LOOK, deadline)
         glances = {member: answer for member, answer in answers if isinstance(answer, Glance)}
-        for member, seen in glances.items():
+        is_dying = self.is_still and any(member.ended and member.is_rank for member in members)
+        for member, seen in glances.items() if not is_dying else ():
             earlier = member.looks[1 - LOOKS_OF_A_STALL :] if self.still_looks else []
             if seen.look.threads or not any(look.threads for look in member.looks):
                 member.looks = [*earlier, seen.look]

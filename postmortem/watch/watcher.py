@@ -48,16 +48,21 @@ class Watcher:
         self._leaving = self._terminated = False
         self._captured = self._reported = False
         """Of the stall that the job is in."""
+        self._is_ending = False
+        """Whether the journal stands for the capture, as the job began to die in its stall."""
         self._last_step = 0.0
         self._mourned: set[Member] = set()
         self._complaints: set[type] = set()
 
     def signalled(self, number: int, when: float) -> None:
         """From any thread, as are `job_ended` and `leave`."""
-        if signal.Signals(number).name in _ENDING_SIGNALS:
-            self._run.signal, self._run.signalled = signal.Signals(number).name, round(when, 3)
+        name = signal.Signals(number).name
+        if name in _ENDING_SIGNALS and name != self._run.signal:
+            self._run.signal, self._run.signalled = name, round(when, 3)
             self._terminated |= number == signal.SIGTERM
             self._wake.set()
+        elif number == signal.SIGTERM and not self._terminated:
+            self._answer("captured")
 
     def job_ended(self, status: int | None) -> None:
         self._run.exit_status, self._run.ended = status, True
@@ -79,8 +84,9 @@ class Watcher:
                 self.job_ended(self._family.status_of_roots())
             if self._run.ended or self._leaving:
                 break
-            is_due = self._has_new_failure() or time.monotonic() >= due
+            is_due = time.monotonic() >= due
             with self._surviving():
+                is_due |= self._has_new_failure()
                 if self._terminated:
                     self._take_last_capture()
                 elif is_due:
@@ -108,7 +114,9 @@ class Watcher:
         """The survivors are then looked at before their launcher ends them, unless we have seen them hang."""
         failed = {member for member in self._family.members() if member.failed}
         new, self._mourned = failed - self._mourned, failed
-        if new:
+        if new and self._run.stalled:
+            self._keep_the_hang()
+        elif new:
             self._dossier.write_soon()
             self._monitor.look_soon()
         return bool(new) and not self._monitor.is_still
@@ -116,20 +124,23 @@ class Watcher:
     def _check(self) -> None:
         monitor, peers = self._monitor, self._peers
         monitor.check(awaited=lambda: peers.any_in(Pace.WAITING.value, CAPTURING, CAPTURED))
-        if self._run.ended:
+        if self._run.stalled and any(member.failed for member in set(self._family.members()) - self._mourned):
+            self._keep_the_hang()
+        if self._run.ended or self._terminated:
             return
         if self.is_suspended() or (monitor.still_looks and peers.any_in(Pace.WORKING.value)):
             monitor.restart_clock()
         if monitor.pace is Pace.STEPPING:
             self._note_step()
-        if monitor.pace is Pace.STEPPING or not (monitor.still_looks or self._reported):
+        if monitor.pace is Pace.STEPPING or not (monitor.still_looks or self._reported or self._is_ending):
             self._resume()
         if not self._captured:
             with self._surviving():
                 self._keep_journal()
         self._announce(CAPTURED if self._captured else monitor.pace.value)
         is_stalled = monitor.is_stalled and not peers.any_in(Pace.PAUSING.value)
-        if monitor.is_still and not self._captured and (is_stalled or peers.any_in(CAPTURING, CAPTURED)):
+        is_wanted = not self._captured and monitor.is_still and (is_stalled or peers.any_in(CAPTURING, CAPTURED))
+        if is_wanted or (is_stalled and self._is_ending):
             self._capture_stall()
         if is_stalled and not self._reported and not self._run.ended:
             self._report_stall()
@@ -145,7 +156,7 @@ class Watcher:
         if self._captured:
             self.journal.turn_page()
             self._dossier.write_soon()
-        self._captured = self._reported = self._run.stalled = False
+        self._captured = self._reported = self._is_ending = self._run.stalled = False
 
     def _keep_journal(self) -> None:
         monitor, run = self._monitor, self._run
@@ -166,23 +177,29 @@ class Watcher:
         self._peers.announce(state, self._dossier.folders())
 
     def _take_last_capture(self) -> None:
-        self._terminated = False
         try:
-            if not self._captured:
+            if self._run.stalled:
+                self._keep_the_hang()
+            else:
                 self.journal.write()
                 self._dossier.capture(_LAST_CAPTURE)
+                self.journal.turn_page()
         finally:
+            self._terminated = False
             self._answer("captured")
-        self._captured = self._run.stalled
+
+    def _keep_the_hang(self) -> None:
+        """What the job does as it dies must not overwrite the looks at its hang."""
         if not self._captured:
-            self.journal.turn_page()
+            self._captured = self._is_ending = True
+            self.journal.write()
 
     def _capture_stall(self) -> None:
         def write() -> None:
             self.journal.write()
             self._dossier.capture(Options(native=self._settings.native, logs=self._settings.logs))
 
-        self._captured = self._run.stalled = True
+        self._captured, self._is_ending, self._run.stalled = True, False, True
         self._announce(CAPTURING)
         with self._surviving():
             self._dossier.insisting(write)
@@ -213,6 +230,9 @@ class Watcher:
         if self._monitor.pace is Pace.STEPPING:
             self._resume()
             return
+        self._end_job()
+
+    def _end_job(self) -> None:
         say("Ending the job, as --kill asks.")
         self._answer("killing")
         left = self._family.end_all()
@@ -228,14 +248,16 @@ class Watcher:
         has_failed = bool(run.exit_status or run.signal or any(m.is_rank or m.notes.fatal_stack for m in lost))
         if run.exit_status == 0 and not has_failed:
             self._resume()
+        if self._captured and self._was_killed_elsewhere():
+            self._end_job()
         if self._captured:
             run.ended |= not self._family.living()
             self.journal.write_run()
         if self._reported:
             return
-        if not self._captured:
+        if not self._captured or (self._is_ending and not run.signal):
             self._announce(CAPTURING)
-            self._dossier.insisting(lambda: self.journal.write(as_last_seen=run.stalled))
+            self._dossier.insisting(self.journal.write)
         if run.ended and run.signal != "SIGINT" and (has_failed or run.exit_status is None):
             within(_SECONDS_FOR_PEERS, lambda: self.journal.add_surroundings(self._settings.logs))
             self._announce(ENDED)
@@ -243,6 +265,11 @@ class Watcher:
             finding = self._find()
             if has_failed or finding.outcome in ("crash", "hang"):
                 self._publish(finding)
+
+    def _was_killed_elsewhere(self) -> bool:
+        """Whether the job has died, in a stall, as `--kill` on another host ended it there."""
+        run, asked = self._run, self._settings.kill and not self._leaving
+        return asked and bool(run.exit_status) and not run.signal and self._peers.any_in(CAPTURED, ENDED)
 
     def _find(self, but: str = "") -> Finding:
         """`but` is a state that no part of this job is in."""

@@ -74,7 +74,9 @@ def test_a_death_by_memory_shows_as_a_curve(sandbox):
 
 
 def test_sigterm_takes_a_last_capture_and_blames_nobody_in_a_job_that_advances(sandbox):
-    job = sandbox.start(under_run(["sh", "-c", 'trap "kill 0" TERM; "$@" & wait', "sh", *phases(sandbox, "trains")]))
+    job = sandbox.start(
+        under_run(["sh", "-c", 'trap "trap - TERM; kill 0" TERM; "$@" & wait', "sh", *phases(sandbox, "trains")])
+    )
     wait_for((sandbox.folder / "began-trains").exists)
 
     sandbox.kill(job.pid, signal.SIGTERM)

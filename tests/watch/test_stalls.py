@@ -86,7 +86,7 @@ def test_runs_on_two_hosts_give_one_report(sandbox):
 
     statuses = [host.wait() for host in hosts]
 
-    assert 124 in statuses and 0 not in statuses
+    assert statuses == [124, 124]
     assert blame(found := verdict(sandbox)) == HUNG
     assert found["location"]["function"].startswith("spins") and found["culprit_ids"][0].startswith("host1/")
     assert "Rank 1 never reached" in (sandbox.folder / "dumps" / "report.html").read_text()
