@@ -31,8 +31,9 @@ def _count(events: Sequence[Event]) -> int:
     raised = [event for event in unsigned if event.frames or "tangled" in event.facts]
     printed = [event for event in unsigned if event.facts.get("level") == "F" or event.kind == "signal"]
     repeated = max((event.number("repeated") or 0 for event in own), default=0)
-    pids = {(event.who.host, event.who.pid) for event in events if event.who.pid and event.witness == events[0].witness}
-    hosts = {event.who.host or event.who.node for event in events if event.witness == events[0].witness} - {None}
+    unnumbered = [event.who for event in events if event.witness == events[0].witness and event.who.rank is None]
+    pids = {who.pid for who in unnumbered} - {None}
+    hosts = {who.host or who.node for who in unnumbered} - {None}
     return max(len(ranks_of(events)), len(raised), len(printed), len(pids), len(hosts), repeated + 1)
 
 

@@ -1,9 +1,10 @@
-"""The deaths that no log tells, but that a core, a signal handler's stacks or a zombie show."""
+"""The deaths that no log tells, but that a core, a signal handler's stacks, a zombie or a counter show."""
 
 import re
 from collections.abc import Iterator
 
 from postmortem.analysis.crash.kinds import doing
+from postmortem.analysis.wording import counted
 from postmortem.model.common import Who
 from postmortem.model.events import SIGNALS, Event, Kind
 from postmortem.model.job import Job, Process
@@ -62,6 +63,14 @@ def observed_deaths(job: Job) -> Iterator[Event]:
             yield Event(kind, who, process.source, text, _last_stack(process), signal=process.fatal_signal, facts=facts)
         elif process.role == "rank" and (event := _exit_of(process, who)):
             yield event
+
+
+def counted_kills(job: Job) -> Iterator[Event]:
+    """What each host's cgroup has counted, since it was made."""
+    for host in job.hosts:
+        if host.oom_kills:
+            text = f"the cgroup on {host.host} has lost {counted(host.oom_kills, 'process')} for lack of memory"
+            yield Event("host-oom", Who(host.host), host.source, text, witness="host", topic="oom-counter")
 
 
 def was_seen_alive(process: Process) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 from postmortem.analysis.crash import attempts
 from postmortem.analysis.crash.clock import Clock
 from postmortem.analysis.crash.kinds import TROUBLE, VICTIMS, settled
-from postmortem.analysis.crash.observed import observed_deaths
+from postmortem.analysis.crash.observed import counted_kills, observed_deaths
 from postmortem.model.common import Who
 from postmortem.model.diagnosis import Cause, Claim, Confidence, Outcome
 from postmortem.model.events import Event
@@ -46,7 +46,7 @@ class Story:
     def __init__(self, job: Job) -> None:
         self.job = job
         self._by_kinds: dict[tuple[str, ...], list[Event]] = {}
-        everything = [settled(event) for event in (*job.events, *observed_deaths(job))]
+        everything = [settled(event) for event in (*job.events, *observed_deaths(job), *counted_kills(job))]
         self.clock = Clock(everything, job.captures)
         self.records = [event for event in everything if event.witness == "host" and event.kind != "clock"]
         """What the kernel and the scheduler recorded, of this job or of any other."""
