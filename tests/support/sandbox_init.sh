@@ -1,7 +1,7 @@
 # Process 1 of a sandbox: lays out its mounts, then reaps orphans until its standard input closes.
 # Arguments: host name, a hosts file, then pairs of a folder and the name that it takes under /srv.
 set -eu
-echo "$1" >/proc/sys/kernel/hostname 2>/dev/null || hostname "$1"
+hostname "$1"
 ip link set lo up
 mount --bind "$2" /etc/hosts
 shift 2
