@@ -19,6 +19,7 @@ from postmortem.probe.look import Look
 from postmortem.schema.capture import ProcessRecord
 from postmortem.watch.scratch import Notes, Scratch
 
+LOADER_NAME = "pt_data_worker"
 _MOST_POINTS = 600
 _MOST_DEAD = 64
 _PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -48,10 +49,11 @@ class Member:
 
     @property
     def is_rank(self) -> bool:
-        """Whether it has joined a job, as far as we have seen."""
-        return "rank" in self.notes.facts or any(
-            b'"runtime"' in b"".join(look.readings.values()) for look in self.looks
-        )
+        """Whether it has joined a job. Under `run` it says so; otherwise a fork of a rank looks like one too."""
+        if self.notes.facts:
+            return "rank" in self.notes.facts
+        readings = (reading for look in self.looks for reading in look.readings.values())
+        return self.process.name != LOADER_NAME and any(b'"identities"' in reading for reading in readings)
 
     @property
     def failed(self) -> bool:

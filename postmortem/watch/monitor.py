@@ -14,7 +14,7 @@ from postmortem.probe.look import Look, Looker
 from postmortem.probe.parallel import side_by_side, within
 from postmortem.probe.state import read_state
 from postmortem.watch import frames
-from postmortem.watch.family import Family, Member
+from postmortem.watch.family import LOADER_NAME, Family, Member
 from postmortem.watch.glance import Glance, glance_at
 from postmortem.watch.loops import Loops
 from postmortem.watch.progress import Assessor, Change, Pace, counts_up, has_changed
@@ -132,7 +132,7 @@ class Monitor:
     def _look_round(self, urgent: bool) -> dict[Member, Glance]:
         """Looks at every process, and keeps the looks for the journal. One that is not `urgent` yields to the job."""
         used, members = _cpu_used(), self._family.living()
-        loaders = [member for member in members if member.process.name == "pt_data_worker"]
+        loaders = [member for member in members if member.process.name == LOADER_NAME]
         unread = set(loaders[_MOST_LOADERS:])
 
         def glance(member: Member) -> Glance | None:

@@ -68,7 +68,7 @@ class _Hooks:
             _replace(self._recorder.native, name, self._launch, op)
         for name in _READS:
             method = getattr(self._torch.Tensor, name)
-            setattr(self._torch.Tensor, name, _Method(method, self._read(method, name.strip("_"))))
+            setattr(self._torch.Tensor, name, _Method(method, self._read(method, name.strip("_")), self._is_traced))
         _replace(model, "xla_rendezvous", self._rendezvous)
         _replace(self._torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", self._batch, False)
         when_imported(
@@ -248,18 +248,32 @@ def _replace(owner: Any, name: str, make_hook: Function, *details: Any) -> None:
 
 
 class _Method:
-    """A hook on a method of Tensor. The class still shows the method itself, which torch has in its tables."""
+    """A hook on a method of Tensor. It equals the method, which torch has by now put into its tables."""
 
-    def __init__(self, original: Function, hook: Function) -> None:
+    def __init__(self, original: Function, hook: Function, is_traced: Callable[[], bool]) -> None:
+        functools.update_wrapper(self, original)
         self._original, self._hook = original, functools.update_wrapper(hook, original)
-        self._name = original.__name__
+        self._name, self._is_traced = original.__name__, is_traced
 
     def __get__(self, tensor: Any, owner: type | None = None) -> Function:
-        return self._original if tensor is None else MethodType(self._hook, tensor)
+        return self if tensor is None else MethodType(self._hook, tensor)
 
     def __call__(self, tensor: Any, *arguments: Any, **options: Any) -> Any:
-        """Only `torch.compile` comes here, as it reads the class without `__get__`."""
-        return getattr(tensor, self._name)(*arguments, **options)
+        if self._is_traced():  # `torch.compile` knows the method only by its name
+            return getattr(tensor, self._name)(*arguments, **options)
+        return self._hook(tensor, *arguments, **options)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._original
+
+    def __hash__(self) -> int:
+        return hash(self._original)
+
+    def __repr__(self) -> str:
+        return repr(self._original)
+
+    def __reduce__(self) -> tuple[Function, tuple[Any, str]]:
+        return getattr, (sys.modules["torch"].Tensor, self._name)
 
 
 def _hide_from_dynamo(dynamo: Any) -> None:

@@ -13,6 +13,11 @@ if "record" in sys.argv:
     import postmortem.xla  # noqa: F401
 
 
+class Labelled(torch.Tensor):
+    def __repr__(self):
+        return f"labelled {torch.Tensor.__repr__(self)} {super().tolist()}"
+
+
 def reduced(tensor):
     return xm.all_reduce("sum", tensor * 2) + 1
 
@@ -39,5 +44,6 @@ for (inputs,) in torch.utils.data.DataLoader([(torch.ones(4),)] * 5, batch_size=
     results += [loss.item(), f"{loss}", repr(loss), bool(loss), int(loss), loss.cpu().tolist()]
 xm.rendezvous("epoch end")
 results += [repr(torch.nn.LazyLinear(3).cpu()), repr(pickle.loads(pickle.dumps(torch.Tensor.item)))]
+results += [repr(torch.ones(1).as_subclass(Labelled))]
 results += compiled() if "compile" in sys.argv else []
 print(json.dumps([results, {name: metrics.counter_value(name) for name in metrics.counter_names()}]))
