@@ -55,6 +55,7 @@ def test_a_plain_user_collects_their_own_job_and_logs(cluster):
     assert "step 7\n" in texts and "not asked for\n" not in texts
 
 
+@pytest.mark.slow
 def test_a_big_log_comes_whole_and_compressed(cluster):
     cluster.add("a")
     text = "".join(f"step {step} loss 0.5\n" for step in range(200_000))
@@ -86,6 +87,7 @@ def test_the_login_shell_may_be_any(cluster, shell):
     assert "ok       py-spy on a" in cluster.doctor("a", "--sudo").stdout
 
 
+@pytest.mark.slow
 def test_where_python3_is_too_old_the_jobs_own_is_used(cluster):
     jobs_python = cluster.box.python("python3.8")
     path = python_that(cluster.box.folder, "import sys; sys.version_info = (3, 6, 8)")
@@ -118,6 +120,7 @@ def test_py_spy_runs_from_a_nameless_file_where_there_is_no_memfd(cluster):
     assert host.files() == before
 
 
+@pytest.mark.slow
 def test_another_architecture_takes_the_binary_that_the_user_names(cluster):
     folder = cluster.box.folder
     prelude = "import os; u = os.uname(); os.uname = lambda: os.uname_result((*u[:4], 'ppc64le'))"
@@ -142,6 +145,7 @@ def test_without_gdb_the_gap_says_what_to_install(cluster):
     assert "missing  gdb on a[1-2]" in said and "ok       gdb on b" in said
 
 
+@pytest.mark.slow
 def test_a_container_that_may_not_trace_is_told_the_capability(cluster):
     host = cluster.add("a")
     host.start_rank(0, 1, before=AS_TRAINER)
@@ -172,6 +176,7 @@ def test_hosts_of_one_hostname_stay_distinct_within_a_run_and_across_runs(cluste
     assert len({rank["host"] for rank in ranks}) == 3
 
 
+@pytest.mark.slow
 def test_a_capture_made_on_the_host_joins_one_made_from_afar(cluster):
     host = cluster.add("alias", "node-7")
     host.start_rank(0, 1)
@@ -220,6 +225,7 @@ def test_a_low_limit_on_open_files_costs_no_host(cluster):
     assert "py-spy on a,b" in done.stdout and "Hosts down[0-19]: ssh: connect" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_the_hosts_as_they_go(cluster):
     cluster.add("a").start_rank(0, 1)
     cluster.address_of("down")

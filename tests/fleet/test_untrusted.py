@@ -51,6 +51,7 @@ def test_a_hosts_words_do_not_command_the_terminal(told):
     assert "\x1b" not in told[2] and r"\x1b[2J" in told[2]
 
 
+@pytest.mark.slow
 def test_a_host_cannot_send_without_end(tmp_path, monkeypatch):
     monkeypatch.setattr(visit, "MOST_BYTES", 8 << 20)
     (host,) = collect_pod(Pod(hosts=["flood"], ssh=LIAR), Options(str(tmp_path), pid_all=True)).hosts
