@@ -131,12 +131,15 @@ def own_compiles(cores: Sequence[Core], since_step: int = 0) -> dict[Core, list[
     dearest: dict[object, float] = {}
     for core, entries in compiled.items():
         for entry in entries:
-            key = core.subject.rank.process, entry.step
-            dearest[key] = max(dearest.get(key, 0.0), entry.cpu_seconds)
-    return {
-        core: [e for e in entries if e.cpu_seconds >= _OWN_SHARE_OF_CPU * dearest[core.subject.rank.process, e.step]]
-        for core, entries in compiled.items()
-    }
+            for step in range(entry.step - _STEPS_AHEAD, entry.step + _STEPS_AHEAD + 1):
+                key = core.subject.rank.process, step
+                dearest[key] = max(dearest.get(key, 0.0), entry.cpu_seconds)
+
+    def is_own(core: Core, entry: Entry) -> bool:
+        least = _OWN_SHARE_OF_CPU * dearest[core.subject.rank.process, entry.step]
+        return core.log.replicas == 1 or entry.cpu_seconds >= least
+
+    return {core: [entry for entry in entries if is_own(core, entry)] for core, entries in compiled.items()}
 
 
 def recompiling_line(core: Core, compiles: Sequence[Entry]) -> tuple[list[Entry], int] | None:

@@ -78,6 +78,7 @@ def test_without_kill_a_job_is_reported_once_and_goes_on(sandbox):
     assert job.output().count("postmortem verdict") == 1
 
 
+@pytest.mark.slow
 def test_runs_on_two_hosts_give_one_report(sandbox):
     """Rank 0's host must hold off while rank 1 saves, and rank 1's must learn that its spinning holds another up."""
     on_host = ["unshare", "--uts", "sh", "-c", 'hostname "host$RANK"; exec "$@"', "sh"]
