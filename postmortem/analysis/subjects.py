@@ -191,7 +191,7 @@ def _overriding_fact(subject: Subject) -> Activity | None:
     process = subject.rank.process
     states = [look.sample.state for look in subject.looks if look.sample.state]
     if process.status == "gone" or (states and states[-1].state[:1] in ("Z", "X") and not subject.look.frames):
-        return Activity("gone", "gone: its process has ended")
+        return Activity("gone", "gone: it has ended, or was never started")
     if states and all(state.state[:1] in ("T", "t") for state in states[-2:]):
         tracer = states[-1].tracer
         return Activity("stopped", f"held by a debugger, pid {tracer}" if tracer else "stopped by a signal (state T)")

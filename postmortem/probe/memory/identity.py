@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from postmortem.probe.memory import groups
-from postmortem.probe.memory.frames import Stack
+from postmortem.probe.memory.frames import LiveFrame, Stack
 from postmortem.probe.memory.interpreter import Interpreter
 from postmortem.probe.secrets import says_secret
 from postmortem.schema.memory import C10D, JAX, TORCH_XLA, StoredIdentity
@@ -50,9 +50,11 @@ def script_numbers(python: Interpreter) -> dict[str, int]:
     return numbers
 
 
-def meets_on_loopback(python: Interpreter, environment: dict[str, str]) -> bool:
+def meets_on_loopback(python: Interpreter, stacks: list[Stack], environment: dict[str, str]) -> bool:
     """Whether it looks for its peers' rendezvous on its own host."""
     method = python.text(python.module(groups.MODULE, "_default_pg_init_method"))
+    if not method and (call := _unfinished_init(stacks)):
+        method = python.text(call.variable("init_method"))
     coordinator = python.text(python.module("jax._src.distributed", "global_state", "coordinator_address"))
     address = environment.get("MASTER_ADDR") if method == "env://" else method or coordinator
     return bool(_LOOPBACK.match(address or ""))
@@ -102,11 +104,16 @@ def _c10d(python: Interpreter, stacks: list[Stack]) -> tuple[int | None, int | N
 
 def _joining(python: Interpreter, stacks: list[Stack]) -> tuple[int | None, int | None]:
     """The arguments of a call of `init_process_group` that has not returned; -1 leaves one to the environment."""
-    for frame in (frame for stack in stacks for frame in stack.frames):
-        if frame.function == "init_process_group" and frame.file.endswith("distributed_c10d.py"):
-            rank, size = (python.integer(frame.variable(name)) for name in ("rank", "world_size"))
-            return None if rank == -1 else rank, None if size == -1 else size
-    return None, None
+    call = _unfinished_init(stacks)
+    if call is None:
+        return None, None
+    rank, size = (python.integer(call.variable(name)) for name in ("rank", "world_size"))
+    return None if rank == -1 else rank, None if size == -1 else size
+
+
+def _unfinished_init(stacks: list[Stack]) -> LiveFrame | None:
+    frames = (frame for stack in stacks for frame in stack.frames if frame.function == "init_process_group")
+    return next((frame for frame in frames if frame.file.endswith("distributed_c10d.py")), None)
 
 
 def _rank_in_excepthook(python: Interpreter) -> int | None:

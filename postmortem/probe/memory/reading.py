@@ -63,7 +63,8 @@ class Reader:
         stacks = attempt("Python's frames", lambda: list(thread_stacks(python))) or []
         reading["versions"] = attempt("its libraries' versions", identity.versions, python) or {}
         reading["identities"] = attempt("its rank", identity.identities, python, stacks) or []
-        reading["loopback"] = attempt("its rendezvous", identity.meets_on_loopback, python, environment) or False
+        on_loopback = attempt("its rendezvous", identity.meets_on_loopback, python, stacks, environment)
+        reading["loopback"] = bool(on_loopback)
         reading["variables"] = attempt("the script's globals", identity.script_numbers, python) or {}
         reading["shapes"] = attempt("its tensors' shapes", tensors.local_shapes, python, stacks) or {}
         known = secrets.secret_values(environment, attempt("its arguments", identity.arguments, python) or [])
