@@ -22,6 +22,7 @@ JOBS = [
     pytest.param(launcher, fault, marks=() if (launcher, fault) in QUICK else pytest.mark.slow)
     for launcher in ("torchrun", "mpirun", "jax")
     for fault in VERDICTS
+    if (launcher, fault) != ("mpirun", "timeout")
 ]
 
 
@@ -34,6 +35,13 @@ def test_the_first_failure_is_found(sandbox, launcher, fault):
     assert (verdict["outcome"], verdict["cause"]) == VERDICTS[fault], log.read_text()
     assert verdict["culprits"] == [CULPRIT], log.read_text()
     assert fault != "raise" or verdict["location"]["function"] == "check_labels"
+
+
+@pytest.mark.slow
+def test_mpirun_does_not_say_how_many_ranks_there_are_so_the_silent_one_is_a_suspect(sandbox):
+    verdict = report_on(log_of(sandbox, "mpirun", "timeout"))["verdict"]
+
+    assert (verdict["outcome"], verdict["culprits"], verdict["suspect_ids"]) == ("hang", [], [f"rank{CULPRIT}"])
 
 
 def test_mp_spawn_gives_a_local_rank(sandbox):

@@ -55,6 +55,20 @@ def with_spawn():
     torch.multiprocessing.start_processes(with_torch, args=(3,), nprocs=3, start_method="fork")
 
 
+def on_core(index):
+    import torch
+    import torch_xla
+
+    train(index, lambda _: torch.ones(4).to(torch_xla.device()).sum().item())
+
+
+def with_xla():
+    os.environ["CPU_NUM_DEVICES"] = "2"
+    import torch_xla
+
+    torch_xla.launch(on_core)
+
+
 def with_jax():
     import jax
     from jax._src import distributed
@@ -73,4 +87,4 @@ def with_jax():
 
 
 if __name__ == "__main__":
-    {"torch": with_torch, "spawn": with_spawn, "jax": with_jax}[sys.argv[1]]()
+    {"torch": with_torch, "spawn": with_spawn, "xla": with_xla, "jax": with_jax}[sys.argv[1]]()

@@ -92,7 +92,7 @@ ROWS = (
     Row("resumed", "is unstuck", topic="rendezvous"),
     Row("timeout", "Termination timeout for", r"but (?:not all|only)", "missed-collective"),
     Row("timeout", "Termination timeout for"),
-    Row("stall", "may be stuck", r"waiting for.{0,900}but (?:not all|only)", "rendezvous"),
+    Row("stall", "may be stuck", r"waiting for(?:.{0,900}but (?:not all|only)| all participants)", "rendezvous"),
     Row("stall", "may be stuck", r"[Tt]hread has been waiting", "rendezvous", facts=(("reason", "all arrived"),)),
     # Compiles.
     Row("stall", ("Very slow compile?", "Constant folding an instruction is taking"), topic="compiling"),

@@ -89,7 +89,7 @@ def memory_kills(story: Story, records: list[Record], failures: list[Event]) -> 
     kills = [record for record in records if record.event.kind == "host-oom"]
     killed = [event for event in failures if is_kill(event)]
     if ours := [record.event for record in kills if record.same_process]:
-        return ours[::-1]
+        return sorted(ours, key=lambda event: ("constraint=" in event.text, event.source.line or 0))
     if failures and not killed:
         return []
     known_pids = any(event.who.pid or "victim" in event.facts for event in killed)

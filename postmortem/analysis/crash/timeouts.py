@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from postmortem.analysis.crash import records
 from postmortem.analysis.crash.calls import call_of, calls_of, listed_calls, minority, sides
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos, ranks_of
-from postmortem.analysis.crash.words import brief, claim, location, names, writers
+from postmortem.analysis.crash.words import brief, claim, location, names, reported, writers
 from postmortem.analysis.wording import counted, sentence
 from postmortem.model.diagnosis import Cause, Claim, Confidence
 from postmortem.model.events import Event
@@ -195,9 +195,8 @@ def _left_early(waits: _Waits) -> Conclusion | None:
         return None
     summary = f"{sentence(writers(left))} finished and left, "
     summary += f"while {writers(waits.events)} entered {waits.title} and timed out."
-    return waits.conclude(
-        "early-exit", "medium", summary, ranks_of(left), *claim(f"{writers(left)} ended in order.", left)
-    )
+    claims = reported(f"{writers(left)} ended in order", left)
+    return replace(waits.conclude("early-exit", "medium", summary, ranks_of(left), *claims), first=left)
 
 
 def _only_signalled(waits: _Waits) -> int | None:

@@ -46,8 +46,8 @@ def brief(text: str) -> str:
 
 
 def location(event: Event) -> Frame | None:
-    """Where it happened, unless its frames are a launcher's or only those of a signal handler."""
-    if event.witness != "self" or not event.frames:
+    """Where it happened, unless its frames are a launcher's, a signal handler's or those of a runtime's own thread."""
+    if event.witness != "self" or not event.frames or (event.frames[0].native and event.kind != "signal"):
         return None
     return location_of(tuple(frame for frame in event.frames if frame.function not in _OF_HANDLER))
 
