@@ -17,13 +17,15 @@ from tests.support.launch import command_of
 from tests.support.polling import wait_for
 from tests.support.sandbox import Sandbox
 
-SETTLING_SECONDS, SECONDS = 20, 60
+SETTLING_SECONDS, SECONDS, STEPS = 20, 60, 1220
 
 HOOKS = """
-import json, time
+import json, sys, time
 import torch, torch_xla
 import torch_xla.core.xla_model as xm
 from torch_xla.distributed.parallel_loader import MpDeviceLoader
+
+STEPS = int(sys.argv[1])
 
 def hooked():
     loader = torch_xla.distributed.parallel_loader.ParallelLoader
@@ -35,8 +37,8 @@ import postmortem.xla
 variants, seconds = [plain, hooked()], [[], []]
 model = torch.nn.Sequential(*(torch.nn.Linear(256, 256) for _ in range(12))).to(torch_xla.device())
 optimizer = torch.optim.Adam(model.parameters())
-batches = iter(MpDeviceLoader([torch.ones(64, 256)] * 1220, torch_xla.device()))
-for step in range(1220):
+batches = iter(MpDeviceLoader([torch.ones(64, 256)] * STEPS, torch_xla.device()))
+for step in range(STEPS):
     which = (step ^ step >> 1 ^ step >> 2) & 1
     for (owner, name), function in variants[which].items():
         setattr(owner, name, function)
@@ -80,7 +82,7 @@ def watching(sandbox: Sandbox) -> None:
 
 
 def recording(sandbox: Sandbox) -> None:
-    done = sandbox.run([sandbox.python("xla"), "-c", HOOKS], env={"PYTHONPATH": os.fspath(ROOT)}, check=True)
+    done = sandbox.run([sandbox.python("xla"), "-c", HOOKS, STEPS], env={"PYTHONPATH": os.fspath(ROOT)}, check=True)
     plain, recorded = (statistics.median(times) for times in json.loads(done.stdout))
     print(f"torch_xla step: {plain * 1e3:.2f} ms without the recorder, {recorded * 1e3:.2f} ms with it")
     print(f"  {recorded / plain - 1:+.2%}")

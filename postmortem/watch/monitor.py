@@ -22,6 +22,7 @@ from postmortem.watch.progress import Assessor, Change, Pace, counts_up, has_cha
 LOOKS_OF_A_STALL = 3
 _SHARE_OF_THE_HOST = 0.002
 _LONGEST_TICK, _SHORTEST_TICK = 5.0, 0.3
+_LONGEST_SPACING = 60.0
 _SECONDS_FOR_A_LOOK = 20.0
 _MOST_LOADERS = 4
 
@@ -65,12 +66,13 @@ class Monitor:
     def seconds_to_next_check(self) -> float:
         if self.still_looks:
             return min(max(self._stall / 6, _SHORTEST_TICK), _LONGEST_TICK)
-        affordable = _LONGEST_TICK if self._pacer else max(_LONGEST_TICK, self._affordable_spacing())
+        young = (time.monotonic() - self._began) / 2
+        affordable = _LONGEST_TICK if self._pacer else max(_LONGEST_TICK, min(young, self._affordable_spacing()))
         return max(_SHORTEST_TICK, min(self._stall / 2, affordable))
 
     def _affordable_spacing(self) -> float:
-        spacing = self._round_cost / _SHARE_OF_THE_HOST / len(os.sched_getaffinity(0))
-        return min(spacing, (time.monotonic() - self._began) / 2, 60.0)
+        """Between looks at every process."""
+        return min(self._round_cost / _SHARE_OF_THE_HOST / len(os.sched_getaffinity(0)), _LONGEST_SPACING)
 
     def look_soon(self) -> None:
         """The next check looks at every process, with no delay."""
