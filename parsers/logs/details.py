@@ -1,4 +1,4 @@
-"""The lines below a message that belong to it: native frames, and the lists of JAX's coordination service."""
+"""The lines below a message that belong to it: native frames, and JAX's and Horovod's lists of who is missing."""
 
 import re
 from dataclasses import replace
@@ -19,11 +19,14 @@ _NATIVE_FRAMES = tuple(
         r"#\d{1,4} (?P<symbol>.{1,1500}) from (?P<file>[^\s:]{1,500}):(?P<line>\d{1,9})$",
     )
 )
-_LIST_START = re.compile(r"[Tt]imed out task names:|stopped sending heartbeats\):")
-_LISTED = re.compile(rf"(?:\s|\\n|,){{0,20}}(?:/job:\w{{1,40}}/replica:{N}/task:({N})|({N})(?=$|\n|\\n|,))")
+_LIST_START = re.compile(r"[Tt]imed out task names:|stopped sending heartbeats\):|(?:Missing|Stalled) ranks:")
+_LISTED = re.compile(
+    rf"(?:\s|\\n|,){{0,20}}(?:/job:\w{{1,40}}/replica:{N}/task:({N})|({N})(?:!?: \[.*|(?=$|\n|\\n|,)))"
+)
 _REACHED = re.compile(rf"tasks that reached the barrier: ({N})/({N})")
 _FIRST = re.compile(rf"first task at the barrier: (?:/job:\w{{1,40}}/replica:{N}/task:)?({N})")
 _OF_COORDINATION = re.compile(rf"# of tasks that|The first task at|(?:Some t|T)imed out task|/job:\w+/replica|{N}$")
+_OF_HOROVOD = re.compile(rf"(?:Missing|Stalled) ranks:|{N}!?: \[")
 _MOST_LISTED = 1024
 
 
@@ -41,11 +44,11 @@ def native_frame_in(text: str) -> Frame | None:
 
 def lists_tasks(event: Event) -> bool:
     """Whether lines that name tasks may follow."""
-    return event.topic in ("heartbeat", "barrier", "shutdown") or event.kind == "startup"
+    return event.topic in ("heartbeat", "barrier", "shutdown") or event.kind == "startup" or "lists" in event.facts
 
 
 def continues_list(text: str) -> bool:
-    return _OF_COORDINATION.match(text.strip()) is not None
+    return any(pattern.match(text.strip()) for pattern in (_OF_COORDINATION, _OF_HOROVOD))
 
 
 def with_tasks(event: Event, message: str) -> Event:

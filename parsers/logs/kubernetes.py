@@ -1,12 +1,17 @@
 """How pods ended, as `kubectl get` and `describe` print it: in columns, as text, as YAML or as JSON."""
 
+import io
+import json
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from postmortem.model.common import Who
+from postmortem.model.common import Source, Who
 from postmortem.model.events import Event, Kind, ending
+from postmortem.parsers.document import DocumentFormat
 from postmortem.parsers.logs.rows import HOST, N
+from postmortem.parsers.text.pipeline import scan
 from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner
 from postmortem.parsers.text.stamps import parse_stamp
 
@@ -112,4 +117,19 @@ class PodScanner(Scanner):
         self._pending = None
 
 
+def _is_minified(head: bytes) -> bool:
+    return re.match(rb'\s*\{"(?:apiVersion": ?"v1"|kind": ?"(?:Pod|PodList|List)")', head) is not None
+
+
+def _parse_minified(data: bytes, name: str) -> Iterator[Event]:
+    """Each line may be a document, as `jq -c` writes them."""
+    for number, line in enumerate(data.splitlines(), 1):
+        document = json.loads(line) if line.strip() else {}
+        for pod in document.get("items", [document]):
+            indented = json.dumps({**pod, "kind": "Pod"}, indent=2, sort_keys=True).encode()
+            events = (found for found in scan(io.BytesIO(indented), name, (PodScanner,)) if isinstance(found, Event))
+            yield from (replace(event, source=Source(name, number)) for event in events)
+
+
 SCANNER = PodScanner
+DOCUMENT = DocumentFormat("kubectl's JSON", _is_minified, _parse_minified, max_bytes=16 << 20)

@@ -31,7 +31,7 @@ class Row(NamedTuple):
     - `job`, `victim`, `name`, `reason`, `epoch`: a Slurm job, the pid and name of a killed child, why, and when.
 
     The scanner adds `level`, `tid` and `repeated` from the prefixes; `collected`, the seconds of a collector's stamp
-    before the writer's own; and for a traceback `context`, `tangled` and `uncaught`.
+    before the writer's own; `hearsay` for a person's words; and for a traceback `context`, `tangled` and `uncaught`.
     """
 
     kind: Kind
@@ -53,3 +53,5 @@ class Row(NamedTuple):
 AGENT = (("agent", "yes"),)
 """A launcher runs between the scheduler's task and the ranks, so that a task's number is no rank."""
 ONE_HOST = (("nodes", "1"),)
+SPAWN = (*AGENT, ("spawn", "yes"))
+"""mp.spawn reports a failed child, by its index."""

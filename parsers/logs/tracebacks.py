@@ -7,7 +7,7 @@ from postmortem.model.common import Who
 from postmortem.model.events import Event
 from postmortem.model.stacks import Frame
 from postmortem.parsers.interning import intern_stack
-from postmortem.parsers.logs.rows import HOST, N
+from postmortem.parsers.logs.rows import HOST, SPAWN, N
 
 HEADER = "Traceback (most recent call last)"
 _LINKS = ("During handling of the above exception", "was the direct cause of the following")
@@ -89,6 +89,11 @@ def relayed_from(text: str) -> Who | None:
     return Who(found["host"], int(found["pid"])) if found else None
 
 
+def _is_spawns_wait(frame: Frame) -> bool:
+    """There an older mp.spawn raises a bare `Exception`, above its child's."""
+    return frame.function == "join" and (frame.file or "").endswith("torch/multiprocessing/spawn.py")
+
+
 def most_telling(earlier: Event, later: Event) -> Event:
     """Of two exceptions in a chain, the one that says what went wrong."""
     if later.kind in _OF_ITS_OWN and earlier.kind not in _OF_ITS_OWN:
@@ -140,6 +145,8 @@ class Traceback:
             facts["context"] = self.context
         frames = dict.fromkeys(self.frames) if self.tangled else self.frames
         event = replace(raised, frames=intern_stack(reversed(list(frames))), facts=facts)
+        if raised.text == "Exception:" and event.frames and _is_spawns_wait(event.frames[0]):
+            event = replace(event, kind="relay", witness="launcher", facts={**facts, **dict(SPAWN)})
         if _RERAISED.search(raised.text) and self.cause is None:
             self.cause, self.open = replace(event, kind="relay"), self.open + 1
             return None

@@ -257,6 +257,8 @@ def _is_on_one_host(events: list[Event]) -> bool:
         return False  # Its ordinals follow the chips.
     children = {event.who.pid for event in own if "agent" in event.facts} - {None}
     sizes = {size for event in own if (size := _size_in(event))}
+    if not nodes and (child := _spawned_child(own)):
+        return _spawn_runs_all(child, own, len(children) + 1, sizes)
     if nodes or sizes:
         return bool(nodes) or (sizes == {len(children)} and len({event.source.file for event in own}) == 1)
     # A launcher that lists local ranks 0 to N once each, with no sign of a second one, is taken to run the whole job.
@@ -266,3 +268,23 @@ def _is_on_one_host(events: list[Event]) -> bool:
         and spawned == list(range(len(children)))
         and all((e.who.rank or 0) < len(spawned) for e in own)
     )
+
+
+def _spawned_child(events: list[Event]) -> Event | None:
+    """The one child whose failure mp.spawn reports. It gives that one's index, and the pids of all the others."""
+    reported = [e for e in events if e.who.local_rank is not None and ("spawn" in e.facts or "context" in e.facts)]
+    spawns = [event for event in events if "spawn" in event.facts and event.kind != "cleanup"]
+    return reported[0] if len(spawns) == 1 and reported else None
+
+
+def _spawn_runs_all(child: Event, events: list[Event], children: int, sizes: set[int]) -> bool:
+    """Whether the ranks that write to mp.spawn's own output are the whole job."""
+    # Under a scheduler, every host writes to one file.
+    scheduled = any(event.who.task is not None or "job" in event.facts for event in events)
+    beside = [event for event in events if event.source.file == child.source.file]
+    ranks = {event.who.rank for event in beside} - {None} | {child.who.local_rank}
+    if scheduled or len(sizes) > 1 or "slurm-" in child.source.file:
+        return sizes == {children}
+    if sizes:
+        return sizes == {children} or (children == 1 and ranks == set(range(min(min(sizes), _MOST_LOCAL_RANKS + 1))))
+    return len(ranks) > 1 and ranks == set(range(max(children, len(ranks))))

@@ -8,6 +8,7 @@ TRAINING = (("/srv/app/train.py", 90, "<module>"), ("/srv/app/train.py", 41, "fi
 IN_ALL_REDUCE = (*TRAINING, (f"{SITE}/torch/distributed/distributed_c10d.py", 2501, "all_reduce"))
 IN_LOADER = (*TRAINING, (f"{SITE}/torch/utils/data/dataloader.py", 701, "_next_data"))
 IN_INIT = (TRAINING[0], (f"{SITE}/torch/distributed/distributed_c10d.py", 1500, "init_process_group"))
+IN_SPAWN = (TRAINING[0], (f"{SITE}/torch/multiprocessing/spawn.py", 170, "join"))
 BAD_LABEL = "ValueError: label 1000 is out of range"
 CLOSED = "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [192.0.2.9]:4411"
 GLOO_TIMEOUT = "RuntimeError: [gloo/unbound_buffer.cc:81] Timed out waiting 1800000ms for recv operation to complete"
@@ -36,6 +37,10 @@ def traceback(message, rank=None, frames=TRAINING):
 
 def lost(*ranks):
     return [traceback(CLOSED, rank, IN_ALL_REDUCE) for rank in ranks]
+
+
+def connected(size):
+    return [f"[Gloo] Rank {rank} is connected to {size - 1} peer ranks." for rank in range(size)]
 
 
 def steps(first, count=4, minute=None, day=4):

@@ -27,7 +27,7 @@ from tests.crash.logs import (
 
 KILLED = torchrun({2: -9}, [0, 1, 3])
 LAUNCH_FAILURE = "RuntimeError: CUDA error: unspecified launch failure"
-TIMEOUTS = [watchdog(rank) for rank in (0, 1, 3)]
+TIMEOUTS = ["world_size=4", [watchdog(rank) for rank in (0, 1, 3)]]
 CAUGHT = traceback("ConnectionError: the metrics server is away", frames=TRAINING[1:])
 BANNER = "Setting OMP_NUM_THREADS environment variable for each process to be 1 in default"
 SIGTERM = agent("Received Signals.SIGTERM death signal, shutting down workers")

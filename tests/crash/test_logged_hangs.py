@@ -8,16 +8,19 @@ from tests.crash.logs import (
     IN_ALL_REDUCE,
     IN_INIT,
     IN_LOADER,
+    IN_SPAWN,
     SITE,
     TRAINING,
     agent,
     cancelled,
     check,
+    connected,
     diagnosis_of,
     dump_signal,
     jax_barrier,
     lost,
     steps,
+    tasks,
     torchrun,
     traceback,
     watchdog,
@@ -28,6 +31,8 @@ UNSTUCK = "E0304 10:00:05.000000 9 rendezvous.cc:99] Thread is unstuck! Warning 
 SLOW_COMPILE = "[Compiling module jit_step] Very slow compile? If you want to file a bug, run with envvar XLA_FLAGS"
 FIRST_CALL = "torch.distributed.DistBackendError: [{}] is setting up NCCL communicator and retrieving ncclUniqueId from [0] via c10d key-value store by key '0', but store->get('0') got error: wait timeout after 600000ms"
 OLD_WATCHDOG = "[E ProcessGroupNCCL.cpp:828] [Rank {}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9, OpType=BROADCAST, Timeout(ms)=1800000) ran for 1800001 milliseconds before timing out."
+REACHED = "RuntimeError: Rank {} successfully reached monitoredBarrier, but received errors while waiting for rank 0."
+STALLED = "Some tensors were submitted by a subset of ranks and are waiting for remainder of ranks for more than 60 s"
 COMPILED = "Compilation Analysis: Compilation Cause"
 EXECUTED = "Execution Analysis: Execution Cause"
 PY_SPY = [
@@ -58,11 +63,29 @@ def gloo(*ranks):
 
 
 CASES = {
-    "one silent rank": ([timeouts(0, 1, 3), torchrun({1: -6}, [0, 2, 3])], "hang missed-collective 2"),
-    "the last rank, known only by its pid": ([timeouts(0, 1, 2), torchrun({1: -6}, [0, 2, 3])], "hang missed-collective 3"),
-    "one of two": ([timeouts(1), torchrun({1: -6}, [0])], "hang missed-collective 0"),
-    "in an older torch": ([[OLD_WATCHDOG.format(rank) for rank in (1, 2, 3)], torchrun({1: -6}, [0, 2, 3])], "hang missed-collective 0"),
+    "one silent rank": ([steps(1), timeouts(0, 1, 3), torchrun({1: -6}, [0, 2, 3])], "hang missed-collective 2"),
+    "the last rank, known only by its pid": ([steps(1), timeouts(0, 1, 2), torchrun({1: -6}, [0, 2, 3])], "hang missed-collective 3"),
+    "one of two": ([steps(1), timeouts(1), torchrun({1: -6}, [0])], "hang missed-collective 0"),
+    "in an older torch": ([steps(1), [OLD_WATCHDOG.format(rank) for rank in (1, 2, 3)], torchrun({1: -6}, [0, 2, 3])], "hang missed-collective 0"),
     "in Gloo": ([gloo(0, 3), lost(1), torchrun({0: 1, 1: 1, 3: 1}, [2])], "hang missed-collective 2"),
+    "a log that is cut at its top": ([timeouts(0, 1, 3), torchrun({1: -6}, [0, 2, 3])], "hang undetermined"),
+    "a log that is cut at its end": (["world_size=4", timeouts(0, 1), watchdog(3)[0]], "hang undetermined"),
+    "a job of unknown size": ([steps(1), timeouts(0, 1, 3)], "hang undetermined"),
+    "a silent rank that was aborted too": ([steps(1), timeouts(0, 1, 3), torchrun({1: -6, 2: -6}, [0, 3])], "hang undetermined"),
+    "Gloo gives the size": ([connected(3), gloo(0, 1)], "hang missed-collective 2"),
+    "a rank that came when the others had gone": ([connected(3), gloo(0, 2), lost(1)], "hang missed-collective 1"),
+    "a monitored barrier that rank 0 never reached": ([connected(3), [traceback(REACHED.format(rank)) for rank in (1, 2)], GLOO_TIMEOUT], "hang missed-collective 0"),
+    "Horovod names who is missing": ([STALLED, "grad_0 [missing ranks: 2]", "grad_1 [missing ranks: 2]"], "hang missed-collective 2"),
+    "in a list": ([STALLED, "Missing ranks:", "3: [grad_0, grad_1]"], "hang missed-collective 3"),
+    "but others for each tensor": ([STALLED, "grad_0 [missing ranks: 2]", "grad_1 [missing ranks: 0, 1]"], "hang missed-collective"),
+    "XRT's mesh that cannot be reached": ([f"Exception in device=TPU:{n}: Check failed: impl_->channel->WaitForConnected( soon )" for n in (8, 9)], "hang startup"),
+    "Ctrl-C in the launcher alone": (traceback("KeyboardInterrupt", None, IN_SPAWN), "unknown undetermined"),
+    "one silent rank, among several groups": ([steps(1), watchdog(0, group=1), watchdog(2, group=1, within=1), watchdog(3, group=2, within=1), torchrun({0: -6}, [1, 2, 3])], "hang missed-collective 1"),
+    "torchrun's own barrier at the end": (traceback("RuntimeError: Socket Timeout", None, [(f"{SITE}/torch/distributed/elastic/agent/server/api.py", 906, "_exit_barrier")]), "hang shutdown"),
+    "a process that left while its peer is in a collective": ({"rank0.log": STUCK, "rank1.log": ["Shutdown barrier has failed: Barrier timed out. Timed out task names:", tasks(0)]}, "hang early-exit 1"),
+    "a process that is a step behind those that warn": ({f"rank{rank}.log": ["world_size=3", steps(1, 3)] if rank == 1 else [steps(1), STUCK] for rank in range(3)}, "hang missed-collective 1"),
+    "and one that is not behind": ({f"rank{rank}.log": ["world_size=3", steps(1)] if rank == 1 else [steps(1), STUCK] for rank in range(3)}, "hang missed-collective"),
+    "a message longer than expected": (["n1:7:8 [1] NCCL WARN NET/Socket : message truncated : receiving 64 bytes instead of 8"], "crash mismatched-collective"),
     "several ended before they spoke": ([timeouts(1, 4), torchrun({1: -6}, [0, 2, 3, 4, 5, 6, 7])], "hang undetermined"),
     "a part of a log": (timeouts(1, 2), "hang undetermined"),
     "a rank whose log we lack": ({f"rank{rank}.log": timeouts(rank) for rank in (0, 1, 3)}, "hang undetermined"),
@@ -79,8 +102,8 @@ CASES = {
     "sizes of an all-to-all differ by right": ([timeouts(0, 1, op="ALLTOALL_BASE"), watchdog(2, op="ALLTOALL_BASE", numel=7)], "hang undetermined"),
     "all arrived": ([timeouts(0, 1, 2, 3), torchrun({1: -6}, [0, 2, 3])], "hang fabric"),
     "all arrived, with no sizes": ([[OLD_WATCHDOG.format(rank) for rank in range(4)], torchrun({1: -6}, [0, 2, 3])], "hang undetermined"),
-    "garbage read after a timeout": ([timeouts(1, 2, 3), traceback("EOFError: Ran out of input", 1), torchrun({1: 1}, [0, 2, 3])], "hang missed-collective 0"),
-    "the time limit after a timeout": ([timeouts(0, 1, 3), cancelled("TIME LIMIT", "12:20:00")], "hang missed-collective 2"),
+    "garbage read after a timeout": ([steps(1), timeouts(1, 2, 3), traceback("EOFError: Ran out of input", 1), torchrun({1: 1}, [0, 2, 3])], "hang missed-collective 0"),
+    "the time limit after a timeout": (["world_size=4", timeouts(0, 1, 3), cancelled("TIME LIMIT", "12:20:00")], "hang missed-collective 2"),
     "a rank that finished": (["[rank 2] training finished", gloo(0, 1)], "hang early-exit 2"),
     "a rank that DeepSpeed saw exit": (["Unable to find hostfile, will proceed", [f"process 1{n} spawned with command: ['--local_rank={n}']" for n in range(3)], "Process 12 exits successfully.", timeouts(0, 1)], "hang early-exit 2"),
     "a monitored barrier": ([traceback("RuntimeError: [Rank 0]: Ranks 2 failed to pass monitoredBarrier in 5000 ms", 0), lost(1, 3)], "hang missed-collective 2"),
@@ -128,3 +151,9 @@ def test_ranks_that_may_have_been_ended_before_they_spoke_are_suspects(tmp_path)
     verdict = diagnosis_of(tmp_path, [timeouts(0, 1), torchrun({1: -6}, [0, 2, 3])]).verdict
 
     assert (verdict.culprit_ids, verdict.suspect_ids) == ((), ("rank2", "rank3"))
+
+
+def test_a_silent_rank_in_a_log_that_may_be_cut_is_a_suspect(tmp_path):
+    verdict = diagnosis_of(tmp_path, timeouts(0, 1, 3)).verdict
+
+    assert (verdict.culprit_ids, verdict.suspect_ids) == ((), ("rank2",))

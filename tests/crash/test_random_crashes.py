@@ -111,11 +111,11 @@ def damaged(rng, files):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_part_of_the_logs_gives_no_confident_blame_of_another_rank(seed, tmp_path):
+def test_a_part_of_the_logs_never_blames_another_rank(seed, tmp_path):
     for turn in range(30):
         rng = random.Random(f"part-{seed}-{turn}")
         files, _, culprit = random_job(rng)
 
         verdict = diagnosis_of(tmp_path / str(turn), damaged(rng, files)).verdict
 
-        assert verdict.culprits in ((), (culprit,)) or verdict.confidence == "low", (turn, verdict.summary)
+        assert verdict.culprits in ((), (culprit,)), (turn, verdict.summary)

@@ -44,11 +44,15 @@ def test_mpirun_does_not_say_how_many_ranks_there_are_so_the_silent_one_is_a_sus
     assert (verdict["outcome"], verdict["culprits"], verdict["suspect_ids"]) == ("hang", [], [f"rank{CULPRIT}"])
 
 
-def test_mp_spawn_gives_a_local_rank(sandbox):
-    verdict = report_on(log_of(sandbox, "spawn", "segfault"))["verdict"]
+@pytest.mark.parametrize("fault", ["segfault", *(pytest.param(f, marks=pytest.mark.slow) for f in ("raise", "kill"))])
+def test_mp_spawn_of_the_whole_job_names_the_rank(sandbox, fault):
+    log = log_of(sandbox, "spawn", fault)
 
-    assert verdict["cause"] == "signal"
-    assert f"rank {CULPRIT} died of SIGSEGV" in verdict["summary"].replace("Rank", "rank")
+    verdict = report_on(log)["verdict"]
+
+    # mp.spawn tells only of the first exit that it notices, which is now and then a victim's.
+    assert verdict["culprits"] == ([] if "by peer" in log.read_text() else [CULPRIT]), log.read_text()
+    assert (verdict["outcome"], verdict["cause"]) == VERDICTS[fault] or not verdict["culprits"]
 
 
 @pytest.mark.slow

@@ -52,7 +52,8 @@ def with_torch(rank=None, size=None):
 def with_spawn():
     import torch.multiprocessing
 
-    torch.multiprocessing.start_processes(with_torch, args=(3,), nprocs=3, start_method="fork")
+    world_size = 3
+    torch.multiprocessing.start_processes(with_torch, args=(world_size,), nprocs=world_size, start_method="fork")
 
 
 def on_core(index):

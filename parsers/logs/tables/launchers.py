@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from postmortem.parsers.logs.rows import AGENT, DEATHS, GAP, HOST, ONE_HOST, N, Row
+from postmortem.parsers.logs.rows import AGENT, DEATHS, GAP, HOST, ONE_HOST, SPAWN, N, Row
 
 _CODE = r"(?P<code>-?\d{1,3})"
 _SIGNAL = r"(?:Signals\.)?(?P<signal>SIG[A-Z0-9]{2,6}|\d{1,2})"
@@ -11,6 +11,7 @@ _SEVERAL = r"(?:nnodes|num[_-]nodes|num_machines)[= ](?!1\b(?!:))|rdzv|master[_-
 
 
 _row = partial(Row, witness="launcher", facts=AGENT)
+_spawn = partial(_row, facts=SPAWN)
 
 
 TORCHRUN = (
@@ -41,11 +42,12 @@ TORCHRUN = (
     ),
 )
 
-SPAWN = (
-    _row("exit", "terminated with signal ", rf"process (?P<local_rank>{N}) terminated with signal {_SIGNAL}"),
-    _row("exit", "terminated with exit code ", rf"process (?P<local_rank>{N}) terminated with exit code {_CODE}"),
+PARENTS = (
+    _spawn("exit", "terminated with signal ", rf"process (?P<local_rank>{N}) terminated with signal {_SIGNAL}"),
+    _spawn("exit", "terminated with exit code ", rf"process (?P<local_rank>{N}) terminated with exit code {_CODE}"),
     _row("cleanup", "Terminating process ", rf"Terminating process (?P<pid>{N}) via signal {_SIGNAL}"),
-    _row("relay", "ProcessRaisedException", r"ProcessRaisedException(?::|$)"),
+    _spawn("relay", "ProcessRaisedException", r"ProcessRaisedException(?::|$)"),
+    _row("member", "nprocs=", r"(?i)\bnprocs=(?:\w{1,20}\.)?world_?size\b", facts=AGENT + ONE_HOST),
     _row("relay", ("process pool was terminated abruptly", "A child process terminated abruptly"), topic="broken-pool"),
     _row("exit", "Remote command exitted with code", rf"with code: {_CODE}"),
     _row(
@@ -102,7 +104,11 @@ MPI = (
     _row("relay", ("ORTE has lost communication", "PRTE has lost communication"), topic="node-lost", facts=()),
     Row("signal", "Signal: ", rf"Signal: (?P<signal>{DEATHS}) \(\d"),
     Row("lost-peer", ("Horovod has been shut down", "peer process has unexpectedly disconnected")),
-    Row("stall", "are waiting for remainder of ranks", topic="rendezvous"),
+    Row("stall", "[missing ranks: ", r"\[missing ranks: (?P<named>\d[\d, ]{0,2000})", "rendezvous"),
+    Row("stall", "are waiting for remainder of ranks", topic="rendezvous", facts=(("lists", "yes"),)),
+    _row(
+        "exit", "MPI_ABORT was invoked on rank", rf"invoked on rank (?P<task>{N}) in communicator MPI_COMM_W", facts=()
+    ),
 )
 
 RAY = (
@@ -133,4 +139,4 @@ RAY = (
     ),
 )
 
-ROWS = (*TORCHRUN, *SPAWN, *DEEPSPEED, *MPI, *RAY)
+ROWS = (*TORCHRUN, *PARENTS, *DEEPSPEED, *MPI, *RAY)

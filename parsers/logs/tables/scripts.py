@@ -1,6 +1,6 @@
 """What trainers and users' own scripts print about their ranks and their progress."""
 
-from postmortem.parsers.logs.rows import GAP, HOST, N, Row
+from postmortem.parsers.logs.rows import GAP, HOST, ONE_HOST, N, Row
 
 _IS = r"[ :=]{1,3}"
 _RANK = rf"(?<![A-Za-z_-])(?<!local )(?<!node )(?:global[ _])?(?:rank|ordinal|process[ _]index){_IS}(?P<rank>{N})"
@@ -17,6 +17,13 @@ ROWS = (
     Row("member", "All distributed processes registered", rf"Starting with (?P<world>{N}) processes", "joined"),
     Row("sigterm", "Received SIGTERM", rf"(?:\[rank: (?P<rank>{N})\] )?Received (?P<signal>SIGTERM)"),
     Row("member", "Setting up process group for", rf"\[rank=(?P<rank>{N}), world_size=(?P<world>{N})\]"),
+    Row(
+        "member",
+        "distributed init (rank",
+        rf"distributed init \(rank (?P<rank>{N})\): tcp://(?:localhost|127\.0\.0\.1):",
+        facts=ONE_HOST,
+    ),
+    Row("member", "distributed init (rank", rf"distributed init \(rank (?P<rank>{N})\)"),
     Row("member", "Num processes: ", rf"^\s*Num processes: (?P<world>{N})$"),
     Row(
         "member",

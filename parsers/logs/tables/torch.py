@@ -26,7 +26,7 @@ ROWS = (
     Row("mismatch", ("DDP expects same model", "appears not to match sizes of the same param"), topic="models-differ"),
     Row("mismatch", ("Forward order differs across ranks", "disagreement between rank0 and rank")),
     Row("exception", "Expected to have finished reduction in the prior iteration", topic="unused-parameters"),
-    Row("lost-peer", "successfully reached monitoredBarrier"),
+    Row("lost-peer", "successfully reached monitoredBarrier", rf"(?:Rank (?P<group_rank>{N}) )?successfully reached"),
     Row(
         "timeout",
         "failed to pass monitoredBarrier",

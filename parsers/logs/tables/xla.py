@@ -36,6 +36,7 @@ ROWS = (
             "Failed to establish SliceBuilder",
             "Failed to get global TPU topology",
             "Failed to connect to client mesh master",
+            "channel->WaitForConnected(",
         ),
     ),
     Row("startup", "TPU initialization failed", r"(?i)deadline|failed to connect|timed out"),

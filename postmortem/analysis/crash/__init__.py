@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from postmortem.analysis.activity import activity_of
 from postmortem.analysis.crash.failures import is_doubtful
 from postmortem.analysis.crash.moments import timeline
+from postmortem.analysis.crash.nouns import in_users_words, noun_of
 from postmortem.analysis.crash.observed import was_seen_alive
 from postmortem.analysis.crash.pictures import illustrated
 from postmortem.analysis.crash.story import Conclusion, Story
@@ -39,7 +40,7 @@ class Judgement:
         if found is None or found.outcome == "healthy":
             return replace(diagnosis, timeline=timeline(self.story, [], ended=False))
         first = found.first if self.decided or found.cause != "terminated" else []
-        diagnosis = replace(diagnosis, timeline=timeline(self.story, first, ended=True))
+        diagnosis = replace(diagnosis, timeline=timeline(self.story, first, ended=True), noun=noun_of(self.story))
         return illustrated(diagnosis, self.story, found, self.decided)
 
 
@@ -55,7 +56,7 @@ def judge(job: Job, looked: Verdict | None) -> Judgement:
         looked = None
     logged = verdict_of(story, found)
     if looked is None or _logs_know_better(story, found, logged, looked):
-        return Judgement(_with_culprits_stack(job, found, logged), story, found, decided=True)
+        return Judgement(in_users_words(story, _with_culprits_stack(job, found, logged)), story, found, decided=True)
     if found.outcome == "healthy":
         return Judgement(looked, story)
     if found.outcome == "crash" and found.cause not in ("terminated", looked.cause):
@@ -74,8 +75,8 @@ def _has_failed_since(story: Story) -> bool:
 
 def _logs_know_better(story: Story, found: Conclusion, logged: Verdict, looked: Verdict) -> bool:
     alive = [rank for rank in story.job.ranks if was_seen_alive(rank.process)]
-    if found.outcome == "healthy":
-        return False
+    if found.outcome in ("healthy", "unknown"):
+        return found.outcome == looked.outcome == "unknown"
     if looked.outcome == "unknown":
         return True
     if looked.outcome == "crash":

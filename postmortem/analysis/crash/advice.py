@@ -116,7 +116,12 @@ ADVICE: dict[str, tuple[str, ...]] = {
         "`gcloud compute tpus tpu-vm describe`, `sacct -j JOB` or `kubectl describe pod POD` may tell.",
     ),
     "lost-peer": (f"Give the log of the peer that went away. If it ends without a word, {_KERNEL}", _RUN),
-    "broken-pool": ("The pool does not say which worker died. Give the lines above its traceback.", _KERNEL),
+    "broken-pool": (
+        f"A death with no message is most often a kill for lack of host memory, or a segfault. {_KERNEL}",
+        _RUN,
+        "Or run again with `PYTHONFAULTHANDLER=1`, and on a TPU read the last lines in `/tmp/tpu_logs`. In one process "
+        "(`debug_single_process=True`), the shell shows the signal.",
+    ),
     "no-reason": ("Give the whole output of every rank: the reason stands above the launcher's summary.", _RUN),
     "silent-hang": (_LIVE, _RUN),
     "done": ("Nothing to do.",),

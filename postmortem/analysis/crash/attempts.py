@@ -6,7 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from postmortem.analysis.crash.clock import Clock
-from postmortem.analysis.crash.kinds import OWN_FAILURES, TROUBLE, VICTIMS, is_bare_abort, is_kill, is_uncaught
+from postmortem.analysis.crash.kinds import (
+    OWN_FAILURES,
+    TROUBLE,
+    VICTIMS,
+    is_bare_abort,
+    is_kill,
+    is_stale_start,
+    is_uncaught,
+)
 from postmortem.model.events import Event
 
 _ATTEMPT_IN_PATH = (re.compile(r"(?:^|/)attempt_(\d{1,9})/"), re.compile(r"(?:^|/)slurm-(\d{1,12})[^/]*$"))
@@ -74,6 +82,8 @@ def _outlasted(files: dict[str, list[Event]], clock: Clock, started: float | Non
 
 def _before_restart(events: list[Event], clock: Clock) -> list[Event]:
     """What stands above the last place at which the job is seen to begin again."""
+    if any(map(is_stale_start, events)):
+        return []  # That follows from the failure before it.
     announced = (at + 1 for at, event in enumerate(events[:-1]) if event.kind == "restart")
     cut = max([0, *announced, *_second_reports(events), *_fresh_starts(events, clock)])
     return [event for event in events[:cut] if event.kind != "member"]

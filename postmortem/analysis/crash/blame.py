@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from postmortem.analysis.crash import silence
 from postmortem.analysis.crash.failures import processes_of
 from postmortem.analysis.crash.kinds import is_bare_abort, is_death
 from postmortem.analysis.crash.observed import was_seen_alive
@@ -114,7 +115,7 @@ def _by_peers(story: Story, failed: int) -> Blame | None:
             return Blame(
                 as_whos([first]), claims=claim(f"Rank {first} alone went to shut down.", [event]), inferred=True
             )
-    silent = story.sole_silent_rank()
+    silent = silence.sole_silent_rank(story)
     if silent is None:
         return None
     text = f"Every rank but rank {silent} reports that it waited for a peer or lost one."

@@ -44,8 +44,8 @@ def failed_process(story: Story) -> Conclusion | None:
         explained += [e for e in own if recorded[0].who.pid and e.number("victim") == recorded[0].who.pid]
         return _death(story, recorded[0], recorded if ranks_of(recorded) else explained or recorded, own, recorded)
     own += records.tied(found, "signal", same_process=True)
-    if not own and not story.trouble and not story.job.captures:
-        own = [record.event for record in found if record.event.kind == "signal"][:1]
+    if not own and not story.job.captures and all(event.kind in ("relay", "sigterm") for event in story.trouble):
+        own = [record.event for record in found if record.event.kind == "signal"][:1] if _may_be_unseen(story) else []
     if not own:
         return None
     first = first_failure(story, own)
@@ -54,6 +54,9 @@ def failed_process(story: Story) -> Conclusion | None:
     if first.kind == "mismatch":
         return raised_mismatch(story, [event for event in own if event.kind == "mismatch"])
     alike = [event for event in own if sort_of(event) == sort_of(first)]
+    if first.kind == "device-fault":
+        # A core that halts stops its peers' programs too, and those say so in vaguer words.
+        alike = [event for event in alike if "vague" not in event.facts] or alike
     if first.kind == "host-oom":
         # Slurm marks whichever task ends after a kill for memory, so that a task reported as killed before is the one.
         marked = next((event for event in alike if event.who.rank is not None), None)
@@ -63,6 +66,11 @@ def failed_process(story: Story) -> Conclusion | None:
         # A loader's worker speaks with no rank, and its rank then finds it gone.
         alike = [event for event in own if event.topic == "loader-gone" and event.who.rank is not None] or alike
     return _death(story, first, alike, own, [])
+
+
+def _may_be_unseen(story: Story) -> bool:
+    """Whether a worker could have died of a signal that the log does not tell."""
+    return not story.trouble or bool(story.of("relay"))
 
 
 def _comes_too_late(story: Story, record: Event, failures: Sequence[Event]) -> bool:

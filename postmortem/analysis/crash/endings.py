@@ -19,6 +19,7 @@ _REASONS = {
     "time-limit": "The job reached its time limit",
     "cancelled": "The job was cancelled",
 }
+_JOINS = (("torch/multiprocessing/spawn.py", "join"), ("futures/process.py", "_chain_from_iterable_of_lists"))
 _LONG_SILENCE = 600.0
 _STEPS_OF_SILENCE = 10
 _WAITS: dict[State, Cause] = {
@@ -132,12 +133,18 @@ def _left_early(story: Story, done: list[Event]) -> Conclusion | None:
     )
 
 
+def _is_launchers(event: Event) -> bool:
+    """Whether its traceback is that of a parent which waits for its ranks."""
+    return any(frame.function == name and path in (frame.file or "") for frame in event.frames for path, name in _JOINS)
+
+
 def interrupted(story: Story) -> Conclusion | None:
     """Recognises a user who gave up, and reads from the traceback what the job was doing."""
     events = story.of("interrupt")
     if not events or any(story.clock.precedes(e, events[0]) for e in story.of("lost-peer", "exit", "relay")[:20]):
         return None
-    stacks = [(event, activity) for event in events if event.witness == "self" and (activity := doing(event))]
+    own = [event for event in events if event.witness == "self" and not _is_launchers(event)]
+    stacks = [(event, activity) for event in own if (activity := doing(event))]
     for event, activity in stacks:
         where, claims = location(event), claim(f"It was interrupted {at(location(event))}.", [event])
         summary = f"The job was {activity.phrase}, {at(where)}, when it was interrupted."
@@ -149,6 +156,13 @@ def interrupted(story: Story) -> Conclusion | None:
         if activity.state in _WAITS and (activity.detail != "blocked"):
             cause = _WAITS[activity.state] if "tangled" not in event.facts else "undetermined"
             return Conclusion("hang", cause, "low", summary, [], [], [], claims, ["silent-hang"], where)
+    if not own and any(map(_is_launchers, events)):
+        summary = (
+            "The job was interrupted, but the traceback is its launcher's, which always waits. It decides nothing."
+        )
+        claims = reported("It was interrupted", events)
+        undecided = Conclusion("unknown", "undetermined", "low", summary, [], claims=claims, topics=["silent-hang"])
+        return _silence_before(story, events) or undecided
     summary = "The job was interrupted, by Ctrl-C or SIGINT. Nothing shows that it was stuck."
     claims = reported("It was interrupted", events)
     ended = Conclusion("crash", "terminated", "low", summary, events, [], [], claims, ["silent-hang"])

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 
-from postmortem.analysis.crash.kinds import OWN_FAILURES, doing, is_bare_abort, is_kill, is_uncaught
+from postmortem.analysis.crash.kinds import OWN_FAILURES, doing, is_bare_abort, is_kill, is_stale_start, is_uncaught
 from postmortem.analysis.crash.story import Story
 from postmortem.model.events import Event
 
@@ -43,7 +43,8 @@ class Precedents:
             if event.kind in ("cleanup", "sigterm", "transport") and event.topic != "all":
                 self._note(event)
         for event in story.victims:
-            self._note(event)
+            if not is_stale_start(event):
+                self._note(event)
 
     def _note(self, event: Event) -> None:
         for key in processes_of(event):

@@ -56,6 +56,17 @@ def is_death(event: Event) -> bool:
     return event.witness == "launcher" and (event.kind == "signal" or (event.kind == "exit" and bool(event.status)))
 
 
+def is_stale_start(event: Event) -> bool:
+    """Whether more ranks joined than the job has: a restart found the last attempt's keys in the store."""
+    arrived, world = event.number("arrived"), event.number("world")
+    return bool(arrived and world and arrived > world)
+
+
+def is_relayed(event: Event) -> bool:
+    """Whether it is a launcher's word that something failed, which gives no reason."""
+    return event.kind in ("exit", "relay", "cleanup")
+
+
 def _is_about_peers(event: Event) -> bool:
     """Whether a runtime raised it over a connection or a wait, in words that no table has."""
     path = library_path(event.frames[0].file) if event.frames else None
@@ -76,6 +87,8 @@ def settled(event: Event) -> Event:
         return replace(event, kind="warning")
     if event.kind == "exception" and not event.topic and _is_about_peers(event):
         event = replace(event, kind="timeout" if _WAITED.search(event.text) else "lost-peer")
+    if event.kind == "timeout" and any(frame.function == "_exit_barrier" for frame in event.frames):
+        return replace(event, topic="shutdown")
     if event.kind in ("timeout", "lost-peer") and event.topic != "heartbeat" and (activity := doing(event)):
         if activity.state == "starting":
             return replace(event, kind="startup")

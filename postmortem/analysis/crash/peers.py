@@ -1,6 +1,6 @@
 """A job that crashed of the network, or of something that the input does not show."""
 
-from postmortem.analysis.crash import records
+from postmortem.analysis.crash import records, silence
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos, ranks_of
 from postmortem.analysis.crash.words import brief, claim, names, reported, writers
 from postmortem.analysis.wording import sentence
@@ -13,7 +13,9 @@ def broken_network(story: Story) -> Conclusion | None:
     errors = [event for event in story.of("transport") if not (first_wait and story.clock.precedes(first_wait, event))]
     errors.sort(key=lambda event: "vague" in event.facts)
     links = records.tied(records.records_of(story), "transport") if errors or waits else []
-    if not (errors or links) or (not links and "vague" in errors[0].facts and story.sole_silent_rank() is not None):
+    if not (errors or links) or (
+        not links and "vague" in errors[0].facts and silence.sole_silent_rank(story) is not None
+    ):
         return None
     summary = f"The network failed first, and no rank is to blame. {brief((errors or links)[0].text)}"
     claims = [*claim(f"{writers(errors)} met an error of the transport.", errors), *reported("A link went down", links)]
@@ -37,7 +39,7 @@ def quiet_death(story: Story) -> Conclusion | None:
     ):
         return None
     # An uncaught exception gives status 1, and a victim's traceback may be missing from a part of a log.
-    if exits[0].status == 1 and story.sole_silent_rank() != exits[0].who.rank:
+    if exits[0].status == 1 and silence.sole_silent_rank(story) != exits[0].who.rank:
         return None
     if any(not story.clock.precedes(exits[0], event) for event in story.of("timeout", "startup")):
         return None
@@ -58,7 +60,7 @@ def lost_peer(story: Story) -> Conclusion | None:
     left = [event for event in story.of("finished") if event.who.rank is not None]
     heard = ranks_of(story.victims)
     left = [event for event in left if event.who.rank not in heard]
-    silent = story.sole_silent_rank()
+    silent = silence.sole_silent_rank(story)
     if left and not naming and 2 * len(ranks_of(left)) <= story.size and ranks_of(lost):
         summary = f"{sentence(writers(left))} finished and left while {writers(lost)} still needed it in a collective."
         claims = [*claim(f"{writers(left)} ended in order.", left), *claim(f"{writers(lost)} lost a peer.", lost)]
@@ -80,8 +82,13 @@ def unexplained_exit(story: Story) -> Conclusion | None:
         return None
     exits = [event for event in events if event.kind != "relay"]
     summary = "A process died, and the input does not say which or why."
+    if any(event.topic == "broken-pool" for event in events):
+        summary = "A worker of the pool died without raising: of a signal, or by exiting. The pool does not say which."
+        ended = story.of("sigterm")
+        summary += f" The SIGTERM of {writers(ended)} is the pool ending the rest." if ended else ""
     if ranks_of(exits):
         summary = f"{sentence(writers(exits))} failed, and the input does not say why, or whether another failed first."
     topics = [*(event.topic for event in events if event.kind == "relay"), "no-reason"]
+    topics = ["broken-pool"] if "broken-pool" in topics else topics
     claims = reported("All that is told of the failure", exits or events)
     return Conclusion("crash", "undetermined", "low", summary, [], [], as_whos(ranks_of(exits)), claims, topics)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from postmortem.analysis.crash.nouns import rewording
 from postmortem.analysis.crash.story import Conclusion, Story, as_whos
 from postmortem.analysis.crash.words import location, names
 from postmortem.model.diagnosis import Blame, Diagnosis, Edge, Node, RankView, State
@@ -56,7 +57,7 @@ def _rows(story: Story, found: Conclusion, views: tuple[RankView, ...]) -> tuple
     return tuple(rows)
 
 
-def _graph(found: Conclusion, rows: tuple[RankView, ...]) -> tuple[tuple[Node, ...], tuple[Edge, ...]]:
+def _graph(story: Story, found: Conclusion, rows: tuple[RankView, ...]) -> tuple[tuple[Node, ...], tuple[Edge, ...]]:
     """Those who timed out wait in the collective, which waits for those whom the verdict names."""
     groups: dict[tuple[Blame, bool, str], list[RankView]] = {}
     for row in rows:
@@ -65,8 +66,9 @@ def _graph(found: Conclusion, rows: tuple[RankView, ...]) -> tuple[tuple[Node, .
     if not any(waits for _, waits, _ in groups):
         return (), ()
     nodes, edges = [Node("meeting", "collective", found.meeting)], []
+    reworded = rewording(story)
     for index, ((blame, waits, detail), alike) in enumerate(list(groups.items())[:8]):
-        label = names(as_whos(row.number or 0 for row in alike))
+        label = reworded(names(as_whos(row.number or 0 for row in alike)))
         nodes.append(Node(f"ranks{index}", "ranks", label, detail, blame, tuple(row.id for row in alike)))
         ends = (f"ranks{index}", "meeting") if waits and blame != "culprit" else ("meeting", f"ranks{index}")
         edges.append(Edge(*ends, on_path=bool(found.culprits)))
@@ -79,5 +81,5 @@ def illustrated(diagnosis: Diagnosis, story: Story, found: Conclusion, decided: 
     looked = any(rank.process.samples and not rank.process.fatal_signal for rank in story.job.ranks)
     if not decided or (looked and diagnosis.nodes):
         return replace(diagnosis, ranks=rows)
-    nodes, edges = _graph(found, rows) if found.meeting else ((), ())
+    nodes, edges = _graph(story, found, rows) if found.meeting else ((), ())
     return replace(diagnosis, ranks=rows, nodes=nodes, edges=edges)

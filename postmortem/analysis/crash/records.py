@@ -36,6 +36,7 @@ def records_of(story: Story) -> list[Record]:
     jobs = {event.facts["job"] for event in events if "job" in event.facts} or _job_in_names(story)
     window = _window(story)
     siblings = _gaps_between([rank.process.who.pid for rank in story.job.ranks if rank.process.samples])
+    siblings |= _gaps_between([event.who.pid for event in story.of("sigterm")]) if story.of("relay") else set()
     short_hosts = {(host or "").partition(".")[0] for host in hosts}
     found = []
     for event in reversed(story.records):
@@ -98,8 +99,11 @@ def memory_kills(story: Story, records: list[Record], failures: list[Event]) -> 
     gone = any(rank.process.status == "gone" for rank in story.job.ranks)
     in_kernel = any(event.kind == "host-oom" and event.who.pid for event in story.records)
     in_cgroup = {event.who for event in story.records if event.topic == "cgroup-oom"}
+    crashes = [record.event for record in records if record.event.kind == "signal"]
     for record in kills:
         event = record.event
+        if not killed and any(story.clock.precedes(event, crash) for crash in crashes[:20]):
+            continue  # Of two deaths that may be the job's, the later one is.
         if event.topic == "oom-counter":
             fits = (record.same_time and (ended or gone)) or (bool(killed) and not in_kernel)
         elif event.who.pid is None or record.same_time:

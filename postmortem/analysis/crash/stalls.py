@@ -10,6 +10,7 @@ from postmortem.model.diagnosis import Cause, Confidence, Outcome
 from postmortem.model.events import Event
 
 _MANY_COMPILES = 10
+_LAST_WARNINGS = 50
 _AT_ONCE = re.compile(r"(?i)^(?!.*time).*(?:refused|reset|closed|broken|not known|FullMesh|checked in|rank count)")
 
 
@@ -78,6 +79,33 @@ def _still_joining(story: Story) -> Conclusion | None:
     return None
 
 
+def _missing_to_the_end(story: Story, warnings: list[Event]) -> Conclusion | None:
+    """Recognises warnings that say who is waited for. Where they differ, the ranks made different calls."""
+    naming = [event for event in warnings if event.named][-_LAST_WARNINGS:]
+    missing = set.intersection(*(set(event.named) for event in naming)) if naming else set()
+    if not missing or len(missing) > max(story.size // 2, 1):
+        return None
+    summary = f"{sentence(names(as_whos(missing)))} never reached a collective in which the others wait."
+    claims = reported("The runtime warns, and never takes it back", naming[::-1])
+    topics = ["logged-missed-collective"]
+    return Conclusion("hang", "missed-collective", "medium", summary, naming, as_whos(missing), [], claims, topics)
+
+
+def _a_step_behind(story: Story, warnings: list[Event]) -> Conclusion | None:
+    """Recognises the one rank that does not warn of a wait, and whose last step is lower than every other's."""
+    last = {event.who.rank: event for event in story.of("step") if event.who.rank is not None and "step" in event.facts}
+    waiting = ranks_of(warnings)
+    if len(last) != story.size or len(late := last.keys() - waiting) != 1 or not waiting <= last.keys() or not waiting:
+        return None
+    step = last[min(late)]
+    if any((last[rank].number("step") or 0) <= (step.number("step") or 0) for rank in waiting):
+        return None
+    summary = f"{sentence(writers([step]))} is a step behind, and all the others warn that they wait at a collective."
+    claims = [*reported("Its last step", [step]), *reported("The runtime warns", warnings[::-1])]
+    topics = ["logged-missed-collective"]
+    return Conclusion("hang", "missed-collective", "low", summary, warnings, as_whos(late), [], claims, topics)
+
+
 def standing_warning(story: Story) -> Conclusion | None:
     """Recognises a warning of a long wait, after which the job neither takes it back nor makes a step."""
     if alarms := _unretracted(story, "compiling"):
@@ -89,6 +117,8 @@ def standing_warning(story: Story) -> Conclusion | None:
     if unfinished := _still_joining(story):
         return unfinished
     if waits := _unretracted(story, "rendezvous"):
+        if missing := _missing_to_the_end(story, waits) or _a_step_behind(story, waits):
+            return missing
         cause: Cause = "undetermined" if "reason" in waits[-1].facts else "missed-collective"
         summary = f"The last word of the job is that it waits at a collective: {brief(waits[-1].text)}"
         claims = claim("The runtime warns of it, and never takes that back.", waits[::-1])

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from postmortem.analysis.crash import attempts
 from postmortem.analysis.crash.clock import Clock
-from postmortem.analysis.crash.kinds import TROUBLE, VICTIMS, settled
+from postmortem.analysis.crash.kinds import TROUBLE, VICTIMS, is_relayed, settled
 from postmortem.analysis.crash.observed import counted_kills, observed_deaths
 from postmortem.model.common import Who
 from postmortem.model.diagnosis import Cause, Claim, Confidence, Outcome
@@ -42,11 +42,19 @@ def as_whos(ranks: Iterable[int]) -> list[Who]:
     return [Who(rank=rank) for rank in sorted(ranks)]
 
 
+def _without_hearsay(events: list[Event], job: Job) -> list[Event]:
+    """What a person says of a message counts only where the input has nothing else."""
+    shown = [event for event in events if "hearsay" not in event.facts]
+    telling = any(event.kind in (*TROUBLE, "stall") and not is_relayed(event) for event in shown)
+    return shown if telling or any(process.samples for process in job.processes) else events
+
+
 class Story:
     def __init__(self, job: Job) -> None:
         self.job = job
         self._by_kinds: dict[tuple[str, ...], list[Event]] = {}
         everything = [settled(event) for event in (*job.events, *observed_deaths(job), *counted_kills(job))]
+        everything = _without_hearsay(everything, job)
         self.clock = Clock(everything, job.captures)
         self.records = [event for event in everything if event.witness == "host" and event.kind != "clock"]
         """What the kernel and the scheduler recorded, of this job or of any other."""
@@ -100,25 +108,3 @@ class Story:
     @cached_property
     def size_is_known(self) -> bool:
         return self.job.world_size is not None or self.children == self.size > 0
-
-    def sole_silent_rank(self) -> int | None:
-        """The one rank that reports no wait and no lost peer, where all the others do."""
-        heard = ranks_of(self.victims)
-        # Ray hides the lines that repeat another rank's.
-        if len(heard) != self.size - 1 or not heard or any("repeated" in event.facts for event in self.victims):
-            return None
-        # Ranks 1 and 2 alone are more likely a part of a bigger job's log than all but one of three.
-        if not self.size_is_known and (self.size < 4 or self.size % 2):
-            return None
-        silent = min(set(range(self.size)) - heard)
-        return silent if self._has_output_of(silent) else None
-
-    def _has_output_of(self, rank: int) -> bool:
-        """Whether a rank's report would be in the input, had it made one."""
-        if rank in ranks_of((*self.events, *self.earlier)):
-            return True
-        voices: dict[str, set[int | None]] = {}
-        for event in self.victims:
-            voices.setdefault(event.source.file, set()).add(event.who.rank)
-        launched = {event.source.file for event in self.events if event.witness == "launcher"}
-        return any(len(ranks - {None}) > 1 or file in launched for file, ranks in voices.items())

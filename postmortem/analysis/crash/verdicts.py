@@ -8,9 +8,8 @@ from postmortem.analysis.crash.calls import listed_calls
 from postmortem.analysis.crash.moments import set_aside
 from postmortem.analysis.crash.story import Conclusion, Story
 from postmortem.analysis.crash.words import names
-from postmortem.analysis.frames import library_path
 from postmortem.analysis.tables import advice as live_advice
-from postmortem.analysis.tables.libraries import TRAINERS
+from postmortem.analysis.trainers import trainer_on
 from postmortem.analysis.wording import place, sentence
 from postmortem.model.common import Who
 from postmortem.model.diagnosis import Verdict
@@ -93,10 +92,8 @@ def verdict_of(story: Story, found: Conclusion) -> Verdict:
 
 def _trainer(story: Story) -> str | None:
     for event in story.trouble[:50]:
-        for frame in reversed(event.frames):
-            path = library_path(frame.file) or ""
-            if name := next((name for start, name in TRAINERS.items() if path.startswith(start)), None):
-                return name
+        if name := trainer_on(event.frames):
+            return name
     return "DeepSpeed" if any(event.topic in ("all", "spawned") for event in story.events) else None
 
 

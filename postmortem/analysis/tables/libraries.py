@@ -44,5 +44,3 @@ STANDARD_LIBRARY = _names(
 
 # A wait inside these may be for the other ranks, whatever it looks like.
 COORDINATORS = _names("deepspeed horovod jax jaxlib mpi4py orbax ray torch torch_xla")
-
-from postmortem.analysis.tables.trainers import TRAINERS as TRAINERS  # noqa: E402
