@@ -37,6 +37,9 @@ _OWN_RANK = re.compile(
     rf"(?i)^(?:[^\[\]]{{0,60}}[\[(|] ?)?(?:global[ _])?"
     rf"(?:rank|process_index|xla(?=:)|Exception in device=\w{{3}})[ :=_]{{0,2}}({N})\b(?![.,-]\d)"
 )
+_WATCHDOG = re.compile(
+    rf"\[(?:PG (?:ID )?(?P<group>{N})[^\]]{{0,120}} )?Rank (?P<group_rank>{N})\] (?:NCCL|Process group) watchdog thread"
+)
 
 _BY_TRIGGER: dict[str, list[int]] = {}
 for _index, _row in enumerate(ROWS):
@@ -100,6 +103,8 @@ def understood(bare: Event, reading: Reading) -> Iterator[Event]:
         who = Who(host=who.host, node=who.node, task=own_task)
     elif row.kind == "finished" or bare.text.startswith("Exception in device="):
         who = with_own_rank(who, bare.text)
+    elif row.kind in ("exception", "device-oom", "device-fault") and (watchdog := _WATCHDOG.search(bare.text, 0, 300)):
+        facts |= {name: value for name, value in watchdog.groupdict().items() if value}
     stated: dict[str, Any] = {
         name: facts.pop(name) if name == "host" else int(facts.pop(name)) for name in Who._fields if name in facts
     }

@@ -6,7 +6,7 @@ from postmortem.parsers.logs.meaning import Reading
 from postmortem.parsers.logs.messages import QUIET
 
 _CODE = re.compile(
-    r"\s*(?:(?:if|elif|except|raise|assert) |(?:print|log\w{0,4}\.\w{1,9}|warnings\.warn)\(|#+ [A-Za-z])"
+    r"\s*(?:(?:if|elif|except|raise|assert) |(?:print|log\w{0,4}\.\w{1,9}|warnings\.warn)\(|#{1,4} [A-Za-z])"
 )
 _SPOKEN = re.compile(
     r"(?<![\w/.-])(?:I(?:'m|'ve)?|We|[Mm]y|Our|[Mm]aybe|[Cc]ould it|[Ii]s (?:it|this)|[Ss]imilar to|[Rr]elated to) "

@@ -89,6 +89,7 @@ ROWS = (
         "lost-peer", ("UNAVAILABLE: ", "Unavailable: "), "Socket closed|failed to connect|Connection reset", vague=True
     ),
     Row("lost-peer", ("Aborted: Session ", "ABORTED: Session "), "is not found"),
+    Row("lost-peer", "Cancelled by TearDown"),
     # The threads of one process, one a device, that meet before a collective.
     Row("resumed", "is unstuck", topic="rendezvous"),
     Row("timeout", "Termination timeout for", r"but (?:not all|only)", "missed-collective"),

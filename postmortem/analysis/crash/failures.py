@@ -8,6 +8,8 @@ from postmortem.analysis.crash.story import Story
 from postmortem.model.events import Event
 
 _WATCHDOGS_APART = 60.0
+_GRACE = 25.0
+"""torchrun waits 30 seconds between SIGTERM and SIGKILL."""
 _NOTICED = ("time-limit", "preempted", "cancelled", "")
 
 
@@ -85,6 +87,8 @@ class Precedents:
         own = [self._troubled[key] for key in processes_of(event) if key in self._troubled]
         if is_bare_abort(event) and (own or self._has_reason_to_abort(event)):
             return True
+        if is_kill(event) and "listed" in event.facts and self._outlasted_grace(event):
+            return True
         # A launcher reports a death after the process's own last words, wherever the two stand.
         if any(
             self._precedes(earlier, event) or (event.witness == "launcher" and earlier.witness == "self")
@@ -94,6 +98,15 @@ class Precedents:
         if self._ending and self._precedes(self._ending, event) and not self._reported_late(event):
             return True
         return bool(self._wait) and self._follows_wait(event)
+
+    @cached_property
+    def _roots(self) -> dict[tuple[str, str | None], Event]:
+        return {(e.source.file, e.who.host): e for e in self._story.events if "root" in e.facts}
+
+    def _outlasted_grace(self, kill: Event) -> bool:
+        """Whether torchrun itself killed it, for not heeding the SIGTERM that followed another's failure."""
+        root = self._roots.get((kill.source.file, kill.who.host))
+        return root is not None and (self._story.clock.between(root, kill) or 0) >= _GRACE
 
     @staticmethod
     def _reported_late(event: Event) -> bool:
