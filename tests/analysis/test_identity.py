@@ -101,3 +101,8 @@ def test_a_host_that_was_reached_later_is_no_gap():
     assert "n2" in [gap.what for gap in dump.diagnosis().gaps]
     diagnosis = dump.capture("n2", at=1100).process(10, STUCK, rank=1, size=2).diagnosis()
     assert (diagnosis.verdict.culprit_ids, diagnosis.verdict.confidence, diagnosis.gaps) == (("n2/10",), "high", ())
+
+
+def test_the_rank_that_does_not_exit_is_named_though_its_peer_was_not_seen():
+    joining = (Frame("_shutdown", "/usr/lib/python3.11/threading.py", 1590),)
+    assert Dump().capture("n1").process(10, joining, rank=0, size=2).ruling() == ("hang", "shutdown", [0])

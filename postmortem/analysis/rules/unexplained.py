@@ -54,7 +54,9 @@ def stuck_teardown(scene: Scene) -> Ruling | None:
         return None
     own = [subject for subject in left if subject.activity.plain]
     stands_out = len(left) < len(scene.seen) or len(claims.alike(left)) > 1 or len(scene.seen) == 1
-    culprits = (own or (left if len(left) < len(scene.seen) else [])) if stands_out and not scene.is_partial else []
+    # A rank that we saw held up by its own doing is at fault whatever the unseen ones do.
+    certain = not scene.is_partial or bool(own and scene.job.captures)
+    culprits = (own or (left if len(left) < len(scene.seen) else [])) if stands_out and certain else []
     shown = culprits or left
     summary = f"The work is done, but the job does not end: {claims.are_doing(scene, claims.alike(shown)[0])}."
     confidence = scene.confidence(len(ended) < len(scene.seen))
