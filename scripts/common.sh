@@ -43,6 +43,8 @@ install_project() {
     python3 -m venv .venv
   fi
   .venv/bin/pip install --quiet --disable-pip-version-check --editable "$1"
+  # As an ordinary install would. Where Python may not write bytecode, each of our commands would compile it anew.
+  .venv/bin/python -m compileall -q postmortem/ parsers
 }
 
 # Install all that the tests need. The arguments are runtimes, beyond those that CI uses.
