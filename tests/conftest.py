@@ -1,6 +1,16 @@
+import signal
+
 import pytest
 
 from tests.support.sandbox import Sandbox
+
+
+def pytest_configure():
+    """A shell's `&` and nohup leave these ignored, and all that the tests start would inherit that."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture
