@@ -59,10 +59,15 @@ def test_a_loop_shows_whether_it_ends(tmp_path, header, counters, polls, endless
         for outer in range(3):
             def work():
                 {header}
-                    pause()
+                    time.sleep(1)
     """
     (tmp_path / "job.py").write_text(textwrap.dedent(source))
 
     loop = Loops().around(os.getpid(), str(tmp_path / "job.py"), 5)
 
     assert (loop.counters, loop.polls, loop.endless, loop.timed) == (counters, polls, endless, timed)
+
+
+def test_an_endless_loop_that_does_work_is_no_poll(tmp_path):
+    (tmp_path / "job.py").write_text("while True:\n    train_step()\n")
+    assert not Loops().around(os.getpid(), str(tmp_path / "job.py"), 2).polls
