@@ -42,12 +42,15 @@ def findings_of(pid):
 
 
 def findings_once(pid, condition):
-    """The first reading that meets a condition."""
+    """A reading taken after one has met a condition: that first one may have caught the change half-made."""
     last = []
 
     def met():
-        last[:] = [findings_of(pid)]
-        return condition(last[0])
+        for _ in range(2):
+            last[:] = [findings_of(pid)]
+            if not condition(last[0]):
+                return False
+        return True
 
     wait_for(met, lambda: f"another reading than {last}", timeout=30)
     return last[0]
