@@ -70,6 +70,11 @@ class Scene:
         return [subject for subject in self.subjects if self.waits.meetings_of(subject)]
 
     @cached_property
+    def awaited(self) -> tuple[Subject, ...]:
+        """The ranks that may be holding the others up: some wait for them, and they for nobody."""
+        return tuple(s for s in self.subjects if self.waits.awaited_at(s) and not self.waits.meetings_of(s))
+
+    @cached_property
     def meetings(self) -> list[Meeting]:
         """Those that some rank waits in."""
         return list({meeting: None for subject in self.waiting for meeting in self.waits.meetings_of(subject)})

@@ -68,6 +68,10 @@ class Subject:
         return self.activity is not UNKNOWN or bool(self.groups)
 
     @property
+    def ended(self) -> bool:
+        return self.activity.state in ("finished", "exiting", "gone")
+
+    @property
     def frozen(self) -> bool:
         """Whether it cannot go on, whatever the other ranks do."""
         lost_gil = self.blocker is not None and self.blocker.is_gil and self.activity.plain

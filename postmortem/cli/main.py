@@ -42,8 +42,10 @@ def main() -> None:
     try:
         _build(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="postmortem")
     except PostmortemError as error:
-        message = "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in str(error))
-        print(f"postmortem: {message}", file=sys.stderr)
+        from postmortem.cli.telling import say
+
+        for line in f"postmortem: {error}".split("\n"):
+            say(line)
         sys.exit(error.exit_code)
     except BrokenPipeError:
         # The reader has all that it wanted. Without this, Python complains again as it flushes at exit.

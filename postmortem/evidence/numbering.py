@@ -83,15 +83,12 @@ def _is_on_one_host(job: Job, parents: dict[Process, Process]) -> bool:
         return False
     for rank in job.ranks:
         environment = rank.process.environment
-        if job.world_size and _local_size(rank.process, parents.get(rank.process)) == job.world_size:
+        local_size = _local_size(rank.process, parents.get(rank.process))
+        if job.world_size and local_size == job.world_size:
             return True
         address = environment.get("POSTMORTEM_RENDEZVOUS") or environment.get("MASTER_ADDR", "")
         # On the first host of several it may be the loopback address too, but then the launcher's count shows it.
-        if (
-            _LOOPBACK.fullmatch(address)
-            and rank.number != 0
-            and not _local_size(rank.process, parents.get(rank.process))
-        ):
+        if _LOOPBACK.fullmatch(address) and rank.number != 0 and not local_size:
             return True
         if environment.get("SLURM_NNODES") == "1":
             return True

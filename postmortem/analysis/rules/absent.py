@@ -12,13 +12,12 @@ from postmortem.analysis.subjects import Subject
 from postmortem.analysis.wording import at, counted, sentence, verb
 from postmortem.model.diagnosis import Cause, Claim, Outcome
 
-_DONE = ("finished", "exiting", "gone")
 _CHECKPOINT_BYTES = 1 << 20
 
 
 def absent_rank(scene: Scene) -> Ruling | None:
     """Recognises a rank that its peers wait for, and that is behind by a number or plainly elsewhere."""
-    sinks = [s for s in scene.seen if scene.waits.awaited_at(s) and not scene.waits.meetings_of(s)]
+    sinks = [subject for subject in scene.awaited if subject.seen]
     proven = [s for s in sinks if _is_behind(scene, s)]
     plain = [s for s in sinks if _is_plainly_absent(s, others_proven=bool(proven))]
     culprits = _worst(scene, list(dict.fromkeys(proven + plain)))
@@ -26,7 +25,7 @@ def absent_rank(scene: Scene) -> Ruling | None:
         culprits = sinks
     if not culprits or not {s for s in scene.seen if s.activity.state == "stopped"}.issubset(sinks):
         return None  # a rank that was stopped inside a collective leaves some of its peers behind
-    if all(culprit.activity.state in _DONE for culprit in culprits) and (ruling := lone_caller(scene, culprits)):
+    if all(culprit.ended for culprit in culprits) and (ruling := lone_caller(scene, culprits)):
         return ruling
     blamed = set(culprits)
     suspects = [s for s in (*sinks, *scene.unseen) if s not in blamed and scene.waits.awaited_at(s)]
@@ -52,13 +51,13 @@ def laggards(scene: Scene) -> list[Subject]:
 def _is_behind(scene: Scene, subject: Subject) -> bool:
     if subject in scene.waits.overtaken:
         return True
-    return bool(scene.waits.awaited_at(subject, proven=True)) and not _may_be_a_victim(scene, subject)
+    return bool(scene.waits.awaited_at(subject, proven=True)) and not _may_be_a_victim(subject)
 
 
-def _may_be_a_victim(scene: Scene, subject: Subject) -> bool:
+def _may_be_a_victim(subject: Subject) -> bool:
     """Whether a rank that is behind has an unfinished operation that we could not follow."""
     unfinished = any(group.waiting for group in subject.groups.values())
-    return unfinished and not subject.activity.plain and subject not in scene.waits.overtaken
+    return unfinished and not subject.activity.plain
 
 
 def _is_plainly_absent(subject: Subject, others_proven: bool) -> bool:
@@ -69,12 +68,12 @@ def _is_plainly_absent(subject: Subject, others_proven: bool) -> bool:
 
 def _is_the_only_one_left(scene: Scene, subject: Subject) -> bool:
     """Whether every other rank of a job that we have whole waits for this one."""
-    return scene.is_whole and len(scene.waiting) == len(scene.subjects) - 1 and not _may_be_a_victim(scene, subject)
+    return scene.is_whole and len(scene.waiting) == len(scene.subjects) - 1 and not _may_be_a_victim(subject)
 
 
 def _worst(scene: Scene, candidates: list[Subject]) -> list[Subject]:
     """Without numbers, a rank that has merely ended may have given up on the one that failed or is stuck."""
-    stuck = [s for s in candidates if s.activity.state not in _DONE or scene.waits.awaited_at(s, proven=True)]
+    stuck = [s for s in candidates if not s.ended or scene.waits.awaited_at(s, proven=True)]
     failed = [s for s in stuck if s.activity.state == "failed"]
     return failed or stuck or candidates
 
@@ -130,7 +129,7 @@ def _cause(scene: Scene, culprit: Subject) -> Cause:
         return "exception"
     if meeting.phase != "in-collective":
         return "startup" if meeting.phase == "starting" else "shutdown"
-    if state in _DONE or _left_loop_claim(scene, culprit, meeting):
+    if culprit.ended or _left_loop_claim(scene, culprit, meeting):
         return "early-exit"
     if culprit in scene.waits.overtaken and not scene.waits.has_stalled_device(culprit):
         return "mismatched-collective"

@@ -6,11 +6,8 @@ from postmortem.analysis.graph import Meeting
 from postmortem.analysis.looks import look_at_main
 from postmortem.analysis.rules.absent import laggards, named_meeting
 from postmortem.analysis.scene import Ruling, Scene
-from postmortem.analysis.subjects import Subject
 from postmortem.analysis.wording import counted, quote_stack, sentence, verb
 from postmortem.model.diagnosis import Claim
-
-_ENDED = ("exiting", "finished", "gone")
 
 
 def _biggest_meeting(scene: Scene) -> Meeting:
@@ -19,11 +16,6 @@ def _biggest_meeting(scene: Scene) -> Meeting:
 
 def _standing(scene: Scene) -> list[Claim]:
     return claims.whereabouts(scene, scene.seen) + claims.stillness(scene, [s for s in scene.seen if not s.moving])
-
-
-def _awaited(scene: Scene) -> list[Subject]:
-    """The ranks that may be holding the others up."""
-    return [s for s in scene.subjects if scene.waits.awaited_at(s) and not scene.waits.meetings_of(s)]
 
 
 def silent_rank(scene: Scene) -> Ruling | None:
@@ -46,7 +38,7 @@ def silent_rank(scene: Scene) -> Ruling | None:
 
 def stuck_teardown(scene: Scene) -> Ruling | None:
     """Recognises a job whose work is done, but of which some process does not end."""
-    ended = [subject for subject in scene.seen if subject.activity.state in _ENDED]
+    ended = [subject for subject in scene.seen if subject.ended]
     left = [subject for subject in scene.seen if subject.activity.state not in ("gone", "finished")]
     if not ended or not left or any(subject.waits_for_peers or subject.moving for subject in left):
         return None
@@ -70,7 +62,7 @@ def unfinished_rendezvous(scene: Scene) -> Ruling | None:
     starting = [subject for subject in scene.seen if subject.activity.state == "starting"]
     if not starting:
         return None
-    suspects = _awaited(scene)
+    suspects = list(scene.awaited)
     summary = f"The job never started: {claims.are_doing(scene, starting)}."
     if suspects:
         summary += f" We have nothing to show that {scene.names(suspects)} joined."
@@ -92,7 +84,7 @@ def waiting_launcher(scene: Scene) -> Ruling | None:
 
 def stuck_fabric(scene: Scene) -> Ruling | None:
     """Recognises a collective that all its members entered, with the same shapes, and that does not finish."""
-    if not scene.waiting or _awaited(scene) or laggards(scene):
+    if not scene.waiting or scene.awaited or laggards(scene):
         return None
     for meeting in scene.meetings:
         group, waiters = meeting.group, scene.waits.waiters(meeting)
@@ -113,7 +105,7 @@ def undetermined(scene: Scene) -> Ruling:
     if not scene.seen:
         summary = "The input shows neither a failure nor what any rank is doing."
         return Ruling("unknown", "undetermined", "low", summary, topics=["nothing-recognised"])
-    suspects = _awaited(scene) if scene.waiting else []
+    suspects = list(scene.awaited) if scene.waiting else []
     if suspects:  # one that waits for nobody may be holding up a rank that we did not see
         suspects = [subject for subject in scene.subjects if not scene.waits.meetings_of(subject)]
     suspects += laggards(scene)
