@@ -1,13 +1,17 @@
 """The probe's own files: the manifest, and what `/proc` said of the host and each process."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import cast
+from typing import cast, get_args
 
 from postmortem.model.common import Gap, ProcessIds, Source
 from postmortem.model.findings import Finding
+from postmortem.model.statements import Statement, StatementKind
 from postmortem.model.system import Capture, HostFacts, ProcessFacts, ProcessState, SourceLines, Status, Task
 from postmortem.parsers.document import DocumentFormat
 from postmortem.schema import capture as stored
+from postmortem.schema.statements import StoredStatement
+
+_KINDS = get_args(StatementKind)
 
 
 def _manifest(data: bytes, source: Source) -> Iterator[Finding]:
@@ -43,8 +47,28 @@ def _host(data: bytes, source: Source) -> Iterator[Finding]:
 
 
 def _source(data: bytes, source: Source) -> Iterator[Finding]:
-    for file, lines in stored.decode(stored.SourceRecord, data).files.items():
-        yield SourceLines(file, {int(number): str(text) for number, text in lines.items()}, source)
+    record = stored.decode(stored.SourceRecord, data)
+    for file, lines in record.files.items():
+        statements = tuple(_statement(file, row) for row in record.statements.get(file, ()) if row["kind"] in _KINDS)
+        yield SourceLines(file, {int(number): str(text) for number, text in lines.items()}, source, statements)
+
+
+def _statement(file: str, row: StoredStatement) -> Statement:
+    body, other = (range(first, last + 1) for first, last in (row.get("body", (1, 0)), row.get("other", (1, 0))))
+    return Statement(
+        cast(StatementKind, row["kind"]),
+        file,
+        str(row["function"]),
+        int(row["line"]),
+        test=str(row.get("test", "")),
+        on_rank=bool(row["on_rank"]),
+        body=body,
+        other=other,
+        jump=str(row.get("jump", "")),
+        calls=tuple(map(str, row.get("calls", ()))),
+        targets=tuple(map(str, row.get("targets", ()))),
+        is_by_right=bool(row.get("is_by_right")),
+    )
 
 
 def _process(data: bytes, source: Source) -> Iterator[Finding]:

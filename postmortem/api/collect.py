@@ -44,6 +44,7 @@ def collect(
     timeout: float = Options.timeout,
     nccl_ras: bool = False,
     dump_pipe: bool = False,
+    output_tail: bool = True,
     on_progress: OnProgress | None = None,
 ) -> Collected:
     """Writes a capture of this host into the dump folder `output`, as `postmortem collect` does."""
@@ -60,6 +61,7 @@ def collect(
         timeout=timeout,
         nccl_ras=nccl_ras,
         dump_pipe=dump_pipe,
+        output_tail=output_tail,
     )
     return collect_here(options, on_progress)
 

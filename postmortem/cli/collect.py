@@ -66,6 +66,9 @@ def collect(
     timeout: Annotated[
         float, _option(_SAMPLING, "Stop after this long, and keep what there is.", metavar="S")
     ] = Options.timeout,
+    no_output_tail: Annotated[
+        bool, _option(_EXTRA, "Do not copy the last lines of the files that the ranks print to.", "--no-output-tail")
+    ] = False,
     nccl_ras: Annotated[
         bool, _option(_EXTRA, "Ask NCCL RAS for its status. This has crashed jobs.", "--nccl-ras")
     ] = False,
@@ -86,6 +89,7 @@ def collect(
         samples=samples,
         interval=interval,
         timeout=timeout,
+        output_tail=not no_output_tail,
         nccl_ras=nccl_ras,
         dump_pipe=dump_pipe,
     )

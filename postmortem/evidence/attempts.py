@@ -90,6 +90,17 @@ def split_attempts(processes: list[Process]) -> list[Attempt]:
     return sorted(attempts, key=lambda attempt: -(attempt.started or 0))
 
 
+def were_seen_together(a: Attempt, b: Attempt) -> bool:
+    """Whether the last capture to see either of them saw both alive."""
+    last_a, last_b = (_last_captures(attempt) for attempt in (a, b))
+    return any(last_b.get(host) == capture for host, capture in last_a.items())
+
+
+def _last_captures(attempt: Attempt) -> dict[str | None, int | None]:
+    alive = (process for process in attempt.members if process.samples and process.status == "seen")
+    return {process.who.host: process.samples[-1].capture for process in alive}
+
+
 def with_relatives(attempt: Attempt, processes: list[Process]) -> list[Process]:
     """The attempt's ranks, with their launchers and helpers, in the order of `processes`."""
     ranks = set(attempt.members)

@@ -4,12 +4,12 @@ from postmortem.evidence.identity.index import merged
 from postmortem.model.common import Identity
 from postmortem.model.findings import Finding
 from postmortem.model.job import Process, Sample
-from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught
+from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught, Variables
 from postmortem.model.stacks import StackDump
 from postmortem.model.system import ProcessFacts, ProcessState
 
 AboutProcess = Identity | ProcessFacts
-AboutSample = StackDump | ProcessState | Progress | Counters | PoolResult | Uncaught
+AboutSample = StackDump | ProcessState | Progress | Counters | PoolResult | Uncaught | Variables
 
 
 def add_to_process(process: Process, finding: Finding) -> None:
@@ -49,6 +49,8 @@ def add_to_sample(process: Process, sample: Sample, finding: Finding) -> None:
         sample.pool_results.append(finding)
     elif isinstance(finding, Uncaught):
         sample.uncaught = finding
+    elif isinstance(finding, Variables):
+        sample.variables = finding
 
 
 def has_room_for(sample: Sample, finding: Finding) -> bool:

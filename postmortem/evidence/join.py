@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from postmortem.evidence.attempts import Attempt, split_attempts, with_relatives
+from postmortem.evidence.attempts import Attempt, split_attempts, were_seen_together, with_relatives
 from postmortem.evidence.captured import CaptureFindings, close_folders
 from postmortem.evidence.events import add_events
 from postmortem.evidence.filing import AboutProcess, AboutSample
@@ -24,7 +24,7 @@ from postmortem.model.events import Event
 from postmortem.model.findings import Finding, ParsedFile
 from postmortem.model.job import Job, Process
 from postmortem.model.recorded import CoreLog, MemoryCurve, Run
-from postmortem.model.system import Capture, HostFacts, ProcessFacts, SourceLines
+from postmortem.model.system import Capture, HostFacts, OutputTail, ProcessFacts, SourceLines
 from postmortem.schema.layout import locate
 
 
@@ -80,6 +80,7 @@ def _joined(files: list[ParsedFile], wanted: str | None, ids_of_logs: list[str])
     job.others = [other.id for other in every if other is not attempt]
     if attempt:
         job.id = attempt.id
+        job.beside = [other.id for other in attempts if other is not attempt and were_seen_together(attempt, other)]
         captured = with_relatives(attempt, captured)
         folders = folders_of(attempt, attempts, folders)
     mark_gone(captured, folders)
@@ -171,3 +172,6 @@ def _keep(job: Job, finding: Finding) -> None:
     elif isinstance(finding, SourceLines):
         job.code.setdefault(finding.file, {}).update(finding.lines)
         job.code_sources[finding.file] = finding.source
+        job.statements.setdefault(finding.file, {}).update(dict.fromkeys(finding.statements))
+    elif isinstance(finding, OutputTail):
+        job.output_tails.append(finding)

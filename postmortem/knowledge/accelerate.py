@@ -16,6 +16,7 @@ FRAMEWORK = Framework(
             "accelerator.{}",
         ),
     ),
+    must_agree=("gradient_accumulation_steps",),
     launchers=("accelerate", "accelerate-launch", "accelerate.commands.launch"),
     role_frames=((Mark("launch_command", "accelerate/commands/launch.py"), "launcher"),),
 )

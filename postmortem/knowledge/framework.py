@@ -87,6 +87,8 @@ class Trainer(NamedTuple):
     in_a_step: tuple[Functions, ...] = ()
     past_the_steps: tuple[Functions, ...] = ()
     step_variables: tuple[str, ...] = ()
+    counters: tuple[str, ...] = ()
+    """Where one of its frames has the number of steps done: a variable, and then attributes."""
 
 
 class Framework(NamedTuple):
@@ -115,6 +117,8 @@ class Framework(NamedTuple):
     step_counters: tuple[str, ...] = ()
     """The counters in its memory that rise only as the job steps."""
     compile_counters: tuple[str, ...] = ()
+    must_agree: tuple[str, ...] = ()
+    """Attributes of its objects that must be the same on every rank."""
 
     launchers: tuple[str, ...] = ()
     """Its scripts and modules that start the ranks."""

@@ -30,6 +30,7 @@ FRAMEWORK = Framework(
                 *_in_both("trainer/call.py", "_call_teardown_hook"),
             ),
             step_variables=("batch_idx",),
+            counters=("self.fit_loop.epoch_loop.batch_progress.total.completed",),
         ),
     ),
     all_must_call=(

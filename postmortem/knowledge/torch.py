@@ -20,6 +20,14 @@ BACKWARD = "backward"
 AUTOGRAD_THREAD_NAME = "pt_autograd_"
 """Backward runs on such a thread for a GPU's tensors, while its caller waits."""
 
+DDP = "<DistributedDataParallel>"
+"""A variable that holds one, as a dump spells it."""
+DDP_SYNCS_BUFFERS = (
+    Mark("_sync_buffers", "parallel/distributed.py"),
+    Mark("_sync_module_buffers", "parallel/distributed.py"),
+)
+DDP_FINDS_UNUSED = "find_unused_parameters"
+
 DEFAULT_GROUP = "0"
 DEFAULT_GROUP_DESCRIPTION = "default_pg"
 RECORDER_SETTING = "TORCH_FR_BUFFER_SIZE=2000 (up to torch 2.7, TORCH_NCCL_TRACE_BUFFER_SIZE=2000)"
@@ -151,6 +159,7 @@ FRAMEWORK = Framework(
         Functions("torch/serialization.py"),
         Functions("torch/distributed/checkpoint/"),
     ),
+    must_agree=("_n_microbatches",),
     launchers=("torchrun", "torch.distributed.run", "torch.distributed.launch"),
     role_frames=(
         (LOADER_WORKER, "loader"),

@@ -20,6 +20,7 @@ FRAMEWORK = Framework(
                 Functions("transformers/trainer", "on_epoch_end|on_train_end|_finalize_training|_load_best_model"),
             ),
             step_variables=("step",),
+            counters=("self.state.global_step",),
         ),
     ),
     all_must_call=(Functions("transformers/trainer.py", "save_model|evaluate|predict|_save_checkpoint", "trainer.{}"),),

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from postmortem.model.common import Gap, Identity
 from postmortem.model.events import Event
-from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught
+from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught, Variables
 from postmortem.model.recorded import CoreLog, MemoryCurve, Run
 from postmortem.model.stacks import StackDump
-from postmortem.model.system import Capture, HostFacts, ProcessFacts, ProcessState, SourceLines
+from postmortem.model.system import Capture, HostFacts, OutputTail, ProcessFacts, ProcessState, SourceLines
 
 Finding = (
     Capture
@@ -18,6 +18,7 @@ Finding = (
     | HostFacts
     | Identity
     | MemoryCurve
+    | OutputTail
     | PoolResult
     | ProcessFacts
     | ProcessState
@@ -26,6 +27,7 @@ Finding = (
     | SourceLines
     | StackDump
     | Uncaught
+    | Variables
 )
 
 

@@ -7,10 +7,11 @@ from postmortem.knowledge.framework import Role
 from postmortem.model.clock import Calendar
 from postmortem.model.common import Gap, ProcessIds, Source
 from postmortem.model.events import Event
-from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught
+from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught, Variables
 from postmortem.model.recorded import CoreLog, MemoryCurve, Run
 from postmortem.model.stacks import Thread
-from postmortem.model.system import Capture, HostFacts, ProcessState, Status
+from postmortem.model.statements import Statement
+from postmortem.model.system import Capture, HostFacts, OutputTail, ProcessState, Status
 
 
 @dataclass(slots=True)
@@ -27,6 +28,7 @@ class Sample:
     counters: list[Counters] = field(default_factory=list)
     pool_results: list[PoolResult] = field(default_factory=list)
     uncaught: Uncaught | None = None
+    variables: Variables | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -96,6 +98,8 @@ class Job:
     id: str = ""
     others: list[str] = field(default_factory=list)
     """The ids of the other jobs and attempts in the input, newest first."""
+    beside: list[str] = field(default_factory=list)
+    """Those of `others` that were alive together with it."""
     world_size: int | None = None
     ranks: list[Rank] = field(default_factory=list)
     processes: list[Process] = field(default_factory=list)
@@ -114,6 +118,9 @@ class Job:
     code: dict[str, dict[int, str]] = field(default_factory=dict)
     code_sources: dict[str, Source] = field(default_factory=dict)
     """For each file of `code`, where the input has its lines."""
+    statements: dict[str, dict[Statement, None]] = field(default_factory=dict)
+    """By file. Each host may have given some."""
+    output_tails: list[OutputTail] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
     @property

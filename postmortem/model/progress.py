@@ -165,3 +165,26 @@ class Uncaught:
     exception: str
     """`ValueError: text`."""
     frames: Stack = ()
+
+
+class DeadTask(NamedTuple):
+    """Work that a thread of the process has given up, by an exception that reached nobody."""
+
+    exception: str
+    frames: Stack
+    source: Source
+    future: str = ""
+    """The variable whose future keeps the exception. Empty for a thread, which prints it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Variables:
+    """What the job's own frames held."""
+
+    who: ProcessIds
+    source: Source
+    values: Mapping[int, Mapping[str, Mapping[str, str]]]
+    """By pthread id, function and expression. `schema/variables.py` says how each is spelled."""
+    trainer_steps: Mapping[int, int] = field(default_factory=dict)
+    """By pthread id."""
+    dead_tasks: tuple[DeadTask, ...] = ()

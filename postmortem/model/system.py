@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from postmortem.model.common import ProcessIds, Source
+from postmortem.model.progress import DeadTask
+from postmortem.model.statements import Statement
 
 Status = Literal["seen", "gone", "refused", "not-tried"]
 
@@ -44,6 +46,8 @@ class Task:
     as `pid:N`."""
     lock_holder: int | None = None
     """The pid that holds the file lock that it waits for."""
+    pipe_reader: str | None = None
+    """The program that should read the pipe which it is blocked in writing to, with its pid."""
     pthread: int | None = None
     sleeping: bool = False
     """Whether that call is a plain sleep, which waits for nothing but the time."""
@@ -88,6 +92,24 @@ class SourceLines:
     file: str
     lines: Mapping[int, str]
     source: Source
+    statements: tuple[Statement, ...] = ()
+
+
+class OutputLine(NamedTuple):
+    text: str
+    rank: int | None = None
+    """By its own label."""
+
+
+@dataclass(frozen=True, slots=True)
+class OutputTail:
+    """The last lines of a file that some of a host's processes print to."""
+
+    host: str
+    source: Source
+    writers: tuple[int, ...]
+    lines: tuple[OutputLine, ...]
+    dead_threads: tuple[DeadTask, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import os
 import time
 from typing import Callable
 
-from postmortem.probe import corefile, describe, devices, discovery, doctor, kernel, nccl, rings, secrets
+from postmortem.probe import corefile, describe, devices, discovery, doctor, kernel, nccl, output, rings, secrets
 from postmortem.probe.core_dumps import UNREADABLE_REMEDY, CoreReader
 from postmortem.probe.folder import CannotWrite, Folder
 from postmortem.probe.logs import LogCopier
@@ -63,6 +63,7 @@ class _Run:
     def __init__(self, folder: Folder, options: Options, deadline: float, on_progress: OnProgress) -> None:
         self.files = 0
         self._folder, self._options, self._deadline, self._on_progress = folder, options, deadline, on_progress
+        self._ranks: list[int] = []
         self._records: list[ProcessRecord] = []
         self._secrets = secrets.secret_values(os.environ, ())
 
@@ -71,6 +72,7 @@ class _Run:
             sampler = Sampler(self._folder, self._options, self._deadline, self._on_progress)
             sampler.run(processes, pace)
             self._records = list(sampler.records.values())
+            self._ranks = [process.pid for process in sampler.ranks]
             self._secrets |= sampler.reader.secrets
 
     def take_cores(self, cores: dict[str, corefile.CoreFile]) -> None:
@@ -97,6 +99,8 @@ class _Run:
         self._try("The state of the accelerators", lambda: host.facts.update(devices.describe(folder, records)))
         folder.write_record(HOST, host)
         self._try("The TPU driver's logs", lambda: devices.copy_tpu_logs(copier, records))
+        if options.output_tail:
+            self._try("The last lines of the output", lambda: output.copy_tails(folder, self._ranks, self._secrets))
         if records:
             self._try("The recorder's rings", lambda: rings.copy_rings(folder, records, self._secrets))
             self._try("NCCL's records", lambda: self._take_nccl(copier), 2 * _SECONDS_FOR_A_SIDE_ERRAND)

@@ -26,6 +26,8 @@ class Options:
     timeout: float = 120.0
     """For the whole capture. What has been seen by then is kept."""
 
+    output_tail: bool = True
+    """Copy the last lines of the files that the ranks' output goes to."""
     nccl_ras: bool = False
     dump_pipe: bool = False
 

@@ -6,7 +6,7 @@ import time
 from typing import Sequence
 
 from postmortem.activity.roles import role_in
-from postmortem.probe import describe, doctor, limits, pyspy, runtimes
+from postmortem.probe import describe, doctor, limits, memory, pyspy, runtimes
 from postmortem.probe.folder import CannotWrite, Folder
 from postmortem.probe.native.stacks import NativeStacks
 from postmortem.probe.options import OnProgress, Options, Pace
@@ -15,11 +15,12 @@ from postmortem.probe.process_sample import ProcessReader, ProcessSample
 from postmortem.probe.procfs import LiveProcess
 from postmortem.probe.pyspy import encode
 from postmortem.probe.sampling_plan import SamplingPlan, compare
-from postmortem.probe.source import Excerpts
+from postmortem.probe.source import Excerpts, names_in
 from postmortem.probe.state import read_bare_state
 from postmortem.schema import capture as files
-from postmortem.schema import layout, memory
+from postmortem.schema import layout, variables
 from postmortem.schema.capture import ProcessRecord
+from postmortem.schema.memory import FILE as MEMORY_FILE
 
 _SECONDS_FOR_A_LOOK = 15.0
 _BYTES_FOR_A_LOOK = 64 << 20
@@ -31,13 +32,15 @@ class Sampler:
     def __init__(self, folder: Folder, options: Options, deadline: float, on_progress: OnProgress) -> None:
         self.reader = ProcessReader(options.py_spy, with_readings=True)
         self.records: dict[LiveProcess, ProcessRecord] = {}
+        self.ranks: list[LiveProcess] = []
+        """Those of the last sample that are neither launchers nor helpers."""
         self._folder, self._options, self._deadline, self._on_progress = folder, options, deadline, on_progress
         self._native = NativeStacks(folder, deadline, wanted=options.native == "gdb")
         self._excerpts = Excerpts()
         self._latest: dict[LiveProcess, ProcessSample] = {}
         self._early_natives = 0
         self._patience = SamplingPlan()
-        self._workers = limits.workers(_BYTES_FOR_A_LOOK, per_cpu=2)
+        self._at_once = limits.workers(_BYTES_FOR_A_LOOK, per_cpu=2)
 
     def run(self, processes: Sequence[LiveProcess], pace: Pace | None) -> None:
         for process in processes:
@@ -46,7 +49,8 @@ class Sampler:
         self._folder.save_manifest()
         looks = self._take_samples(processes, pace)
         self._native.take(looks, self._folder.manifest.samples - 1, last=True)
-        self._write_source()
+        self.ranks = [look.process for look in looks if look.status == "seen" and not _is_helper(look)]
+        self._write_source_and_variables()
         self._note_python_gaps()
         self._native.write(self._on_progress)
 
@@ -98,7 +102,7 @@ class Sampler:
 
     def _take_sample(self, processes: Sequence[LiveProcess], sample: int) -> list[ProcessSample]:
         looks = []
-        answers = side_by_side(self._look, processes, self._workers, _SECONDS_FOR_A_LOOK, self._deadline)
+        answers = side_by_side(self._look, processes, self._at_once, _SECONDS_FOR_A_LOOK, self._deadline)
         for done, (process, answer) in enumerate(answers, 1):
             if isinstance(answer, CannotWrite):
                 raise answer
@@ -136,7 +140,7 @@ class Sampler:
         if look.status == "gone":
             self._note_exit(look)
         self._excerpts.note(look.threads or (), f"/proc/{pid}")
-        self._excerpts.note_tracebacks(look.readings.get(memory.FILE, b"{}"), f"/proc/{pid}")
+        self._excerpts.note_tracebacks(look.readings.get(MEMORY_FILE, b"{}"), f"/proc/{pid}")
         self._latest[look.process] = look
 
     def _note_exit(self, look: ProcessSample) -> None:
@@ -167,10 +171,28 @@ class Sampler:
                 why = f"py-spy failed: {look.py_spy_failure}" if self.reader.py_spy else "py-spy is not installed"
                 self._folder.add_gap("The Python stacks", why, doctor.install_py_spy(), look.process.pid)
 
-    def _write_source(self) -> None:
+    def _write_source_and_variables(self) -> None:
+        """The source tells which variables matter. The variables may hold an exception, whose lines are wanted too."""
+        record = self._write_source()
+        names, sample = names_in(record), self._folder.manifest.samples - 1
+
+        def read(process: LiveProcess) -> bytes | None:
+            return memory.read_variables(process.pid, names, self.reader.secrets)
+
+        for process, data in side_by_side(read, self.ranks, self._at_once, _SECONDS_FOR_A_LOOK, self._deadline):
+            if isinstance(data, bytes):
+                self._folder.write(f"{layout.sample_folder(process.pid, sample)}/{variables.FILE}", data)
+                self._excerpts.note_tracebacks(data, f"/proc/{process.pid}")
+        if self._excerpts.has_grown:
+            self._write_source()
+
+    def _write_source(self) -> files.SourceRecord:
         record = within(5, lambda: self._excerpts.read(self.reader.secrets, self.reader.local_strings))
-        if not isinstance(record, Exception) and record.files:
+        if isinstance(record, Exception):
+            return files.SourceRecord({})
+        if record.files:
             self._folder.write_record(files.SOURCE, record)
+        return record
 
 
 def _is_helper(look: ProcessSample) -> bool:

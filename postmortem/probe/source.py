@@ -11,53 +11,84 @@ from postmortem.activity.blocks import headers_above
 from postmortem.activity.ownership import is_users_file
 from postmortem.probe import procfs, secrets
 from postmortem.probe.pyspy import Thread
+from postmortem.probe.statements import statements_of
 from postmortem.schema.capture import SourceRecord
+from postmortem.schema.statements import StoredStatement
 
 _LINES_AROUND = 5
+_LINES_OF_A_JUMP = 4
 _LARGEST_FILE = 4 << 20
 _LONGEST_LINE = 300
 _LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=!@#$%^&*-]{10,}")
+_DOTTED_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.\w+)*")
 _STRING = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*)\1""")
 
 
 class Excerpts:
     def __init__(self) -> None:
+        self.has_grown = False
+        """Whether more lines are wanted than were when it was last read."""
         self._wanted: dict[str, set[int]] = {}
+        self._functions: dict[str, set[str]] = {}
         self._readers: dict[str, set[str]] = {}
 
     def note(self, threads: Iterable[Thread], process_folder: str) -> None:
         """The files are those that the process of this folder in `/proc` sees."""
         for frame in (frame for thread in threads for frame in thread["frames"]):
-            self._want(frame["filename"], frame["line"], process_folder)
+            self.want(frame["filename"], frame["name"], frame["line"], process_folder)
 
     def note_tracebacks(self, reading: bytes, process_folder: str) -> None:
-        """Of the exceptions in a `memory.json`: a core that has raised no longer stands where it did."""
+        """Of the exceptions in a reading of memory: a thread that has raised no longer stands where it did."""
 
         def see(row: dict[str, Any]) -> None:
             if isinstance(row.get("file"), str) and isinstance(row.get("line"), int):
-                self._want(row["file"], row["line"], process_folder)
+                self.want(row["file"], str(row.get("function")), row["line"], process_folder)
 
         json.loads(reading, object_hook=see)
 
-    def _want(self, file: str, line: int, process_folder: str) -> None:
+    def want(self, file: str, function: str, line: int, process_folder: str) -> None:
         if file.endswith(".py") and is_users_file(file):
-            self._wanted.setdefault(file, set()).add(line)
+            self.has_grown |= line not in self._wanted.setdefault(file, set())
+            self._wanted[file].add(line)
+            self._functions.setdefault(file, set()).add(function)
             self._readers.setdefault(file, set()).add(process_folder)
 
     def read(self, known_secrets: AbstractSet[str], local_strings: AbstractSet[str]) -> SourceRecord:
         """A string that a local holds was kept out of the stacks, so it is kept out of the source too."""
-        files = {}
+
+        def fit_to_write(text: str) -> str:
+            return secrets.scrub(_hide_strings(text, local_strings), known_secrets)[:_LONGEST_LINE]
+
+        record, self.has_grown = SourceRecord({}), False
         for file, wanted in self._wanted.items():
             lines = next(filter(None, (_read_lines(reader, file) for reader in sorted(self._readers[file]))), [])
-            kept = {
-                str(number): secrets.scrub(_hide_strings(lines[number - 1], local_strings), known_secrets)[
-                    :_LONGEST_LINE
-                ]
-                for number in sorted({number for line in wanted for number in _context(lines, line)})
-            }
-            if kept:
-                files[file] = kept
-        return SourceRecord(files)
+            statements = statements_of(lines, self._functions[file])
+            numbers = {number for line in wanted for number in _context(lines, line)}
+            numbers.update(number for statement in statements for number in _telling_lines(statement))
+            for statement in statements:
+                statement["test"] = fit_to_write(statement.get("test", ""))
+            if numbers:
+                record.files[file] = {str(number): fit_to_write(lines[number - 1]) for number in sorted(numbers)}
+            if statements:
+                record.statements[file] = statements
+        return record
+
+
+def names_in(record: SourceRecord) -> set[str]:
+    """The variables and attributes that the source tests or sets, each also without its last part: `x.shape`, `x`."""
+    texts = (
+        text for each in record.statements.values() for row in each for text in (row["test"], *row.get("targets", ()))
+    )
+    names = {name for text in texts for name in _DOTTED_NAME.findall(_STRING.sub("", text))}
+    return names | {name.rpartition(".")[0] for name in names if "." in name}
+
+
+def _telling_lines(statement: StoredStatement) -> Iterator[int]:
+    """Its first; and of a way round other code the next few, in which it may print why it is taken."""
+    yield statement["line"]
+    if "jump" in statement or statement["kind"] == "except":
+        first, last = statement["body"]
+        yield from (*range(first, min(last, first + _LINES_OF_A_JUMP)), last)
 
 
 def _context(lines: list[str], line: int) -> Iterator[int]:

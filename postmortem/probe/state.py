@@ -6,7 +6,7 @@ import os
 import re
 import time
 
-from postmortem.probe import procfs, syscalls
+from postmortem.probe import pipes, procfs, syscalls
 from postmortem.probe.secrets import scrub
 from postmortem.schema.capture import StateRecord, TaskRecord
 
@@ -65,6 +65,8 @@ def _read_task(pid: int, tid: int, nested: bool) -> TaskRecord | None:
         task.target = scrub(syscalls.target(pid, call) or "") or None
         if call.name in ("flock", "fcntl"):
             task.lock_holder = _lock_holder(pid, call.arguments[0])
+        if call.name.startswith("write") and task.target and task.target.startswith("pipe:"):
+            task.pipe_reader = pipes.describe_reader(task.target)
     return task
 
 

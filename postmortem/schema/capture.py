@@ -13,10 +13,12 @@ from typing import Any, ClassVar, Mapping, TypeVar, cast
 
 from postmortem.schema import VERSION
 from postmortem.schema.layout import FORMAT_VERSION
+from postmortem.schema.statements import StoredStatement
 
 HOST = "host.json"
 SOURCE = "source.json"
 PROCESS = "process.json"
+OUTPUT = "output-{}.json"
 STATE = "state.json"
 PYTHON_STACKS = "py-spy.json"
 NATIVE_STACKS = "gdb.txt"
@@ -73,6 +75,20 @@ class SourceRecord(Record):
 
     files: dict[str, dict[str, str]]
     """By path, then by line number."""
+    statements: dict[str, list[StoredStatement]] = field(default_factory=dict)
+    """By path."""
+
+
+@dataclass
+class OutputRecord(Record):
+    KIND = "output"
+
+    host: str
+    name: str
+    """Of the file, without its folder."""
+    writers: list[int]
+    """The pids whose standard output or error goes to it."""
+    lines: list[str]
 
 
 @dataclass
@@ -103,6 +119,7 @@ class TaskRecord:
     syscall: str | None = None
     target: str | None = None
     lock_holder: int | None = None
+    pipe_reader: str | None = None
     sleeping: bool = False
     timeout: float | None = None
 
@@ -133,6 +150,8 @@ def _spell(value: object) -> str:
     if isinstance(value, list) and value and isinstance(value[0], dict):
         rows = ({key: item for key, item in row.items() if item is not None} for row in value)
         return "[\n  " + ",\n  ".join(map(json.dumps, rows)) + "\n ]"
+    if isinstance(value, dict) and any(isinstance(item, list) for item in value.values()):
+        return "{\n" + ",\n".join(f" {json.dumps(key)}: {_spell(item)}" for key, item in value.items()) + "\n }"
     return json.dumps(value, indent=2 if isinstance(value, dict) else None).replace("\n}", "\n }")
 
 

@@ -20,8 +20,8 @@ from postmortem.schema.run import FATAL_STACK, HISTORY, LOG, RUN, HistoryRecord,
 from postmortem.watch.log import JobOutput
 from postmortem.watch.process_tree import ProcessTree, TrackedProcess
 
-_FATAL_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
-_RECORDED_FRAME = re.compile(r'\["([^"]+\.py)",(\d+),"')
+_FATAL_FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.*)', re.MULTILINE)
+_RECORDED_FRAME = re.compile(r'\["([^"]+\.py)",(\d+),"([^"]*)')
 _SECONDS_FOR_LOGS = 20.0
 _SECONDS_OF_A_ROUND = 2.0
 
@@ -141,7 +141,8 @@ class RollingCapture:
             copy = ring.rewrite(os.pread(file, ring.SIZE, 0), self._scrub)
             places += set(_RECORDED_FRAME.findall(copy.decode()))
             self._put(member, name, copy)
-        excerpts.note([{"frames": [{"filename": file, "line": int(line)} for file, line in places]}], reader)
+        for file, line, function in places:
+            excerpts.want(file, function, int(line), reader)
 
     def _open_rings(self, member: TrackedProcess) -> dict[str, int]:
         """They stay open, so that they can be read once their process has gone."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from contextlib import closing
+from contextlib import closing, suppress
+from typing import AbstractSet
 
 from postmortem.probe.memory.reading import Reader
 from postmortem.probe.memory.space import Space
@@ -24,6 +25,15 @@ def read(pid: int) -> dict[str, bytes]:
         return {}
     parts = {key: part for key, part in reading.items() if part not in ([], {}) and part is not False}
     return {FILE: json.dumps(parts, indent=1).encode() + b"\n"}
+
+
+def read_variables(pid: int, names: AbstractSet[str], secrets: set[str]) -> bytes | None:
+    """The file, where its frames hold anything of the job's own."""
+    with suppress(OSError), closing(Space(pid)) as space:
+        stored = Reader(space).read_variables(names, secrets)
+        if stored and stored["frames"]:
+            return json.dumps(stored, indent=1).encode() + b"\n"
+    return None
 
 
 def read_counters(pid: int) -> dict[str, int]:

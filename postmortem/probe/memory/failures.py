@@ -24,7 +24,7 @@ def uncaught(python: Interpreter, stacks: list[Stack], secrets: set[str]) -> Sto
     exception = python.module("sys", "last_value")
     if not python.is_exception(exception) or any(stack.frames[-1].function in _SCRIPT_ROOTS for stack in stacks):
         return None
-    return _describe(python, exception, secrets)
+    return describe(python, exception, secrets)
 
 
 def pool_tasks(python: Interpreter, stacks: list[Stack], secrets: set[str]) -> list[PoolTask]:
@@ -56,7 +56,7 @@ def _tasks(python: Interpreter, owner: LiveFrame, inner: list[LiveFrame], secret
             future = later[index - awaited - 1]
             finished = python.text(python.attribute(future, "_state")) == "FINISHED"
             exception = python.attribute(future, "_exception")
-        failure = _describe(python, exception, secrets) if python.is_exception(exception) else None
+        failure = describe(python, exception, secrets) if python.is_exception(exception) else None
         yield {
             "of_processes": _POOL_OWNERS[owner.function],
             "index": index,
@@ -66,7 +66,7 @@ def _tasks(python: Interpreter, owner: LiveFrame, inner: list[LiveFrame], secret
         }
 
 
-def _describe(python: Interpreter, exception: int, secrets: set[str]) -> StoredFailure:
+def describe(python: Interpreter, exception: int, secrets: set[str]) -> StoredFailure:
     message = scrub(_message(python, exception), secrets)[:_MOST_MESSAGE]
     name = python.type_name(exception)
     frames = _frames(python, exception)[:_MOST_FRAMES]

@@ -130,6 +130,11 @@ class Objects:
             obj = self._get(*table, name) if table else 0
         return obj
 
+    def attributes(self, obj: int) -> list[tuple[int, int]]:
+        """Each name that was set on an instance, with its value."""
+        table = self._attributes(obj) if obj else None
+        return self._items(*table) if table else []
+
     def slot(self, obj: int, name: str) -> int:
         """An attribute that its class declares in `__slots__`."""
         for kind in self._types(obj):

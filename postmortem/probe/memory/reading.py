@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, TypeVar
+from typing import AbstractSet, Any, Callable, TypeVar
 
 from postmortem.probe import secrets
-from postmortem.probe.memory import communicators, failures, groups, identity, jax, metrics, ring, tensors, torch_xla
+from postmortem.probe.memory import (
+    communicators,
+    failures,
+    groups,
+    identity,
+    jax,
+    metrics,
+    ring,
+    tensors,
+    torch_xla,
+    variables,
+)
 from postmortem.probe.memory.backends import backends_of
 from postmortem.probe.memory.environment import live_environment
 from postmortem.probe.memory.frames import thread_stacks
 from postmortem.probe.memory.interpreter import Interpreter, find_interpreter
 from postmortem.probe.memory.space import Space, Unreadable
 from postmortem.schema.memory import VERSION, Backend, Reading, StoredGroup
+from postmortem.schema.variables import StoredVariables
 
 _Part = TypeVar("_Part")
 _TRIES = 3
@@ -60,6 +72,10 @@ class Reader:
         numbers = self._attempt("the script's globals", identity.script_numbers, python) or {}
         counts = self._attempt("its groups' counters", _group_counts, python) or {}
         return {**numbers, **self._metrics(python), **counts}
+
+    def read_variables(self, names: AbstractSet[str], known_secrets: set[str]) -> StoredVariables | None:
+        python = self._attempt("Python's globals", find_interpreter, self._space)
+        return self._attempt("its variables", variables.read, python, names, known_secrets) if python else None
 
     def _add_python(self, reading: Reading, python: Interpreter, environment: dict[str, str]) -> None:
         attempt = self._attempt

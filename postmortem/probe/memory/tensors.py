@@ -69,7 +69,7 @@ def _shapes_in(python: Interpreter, frames: list[LiveFrame]) -> Iterable[tuple[s
     for frame in frames:
         try:
             for name, value in frame.variables().items():
-                shape = _shape(python, value)
+                shape = shape_of(python, value)
                 if shape is not None:
                     found.append((f"{frame.function}.{name}", shape))
         except Unreadable:  # it has returned meanwhile
@@ -77,7 +77,7 @@ def _shapes_in(python: Interpreter, frames: list[LiveFrame]) -> Iterable[tuple[s
     return found[:_MOST_SHAPES][::-1]
 
 
-def _shape(python: Interpreter, obj: int) -> list[int] | None:
+def shape_of(python: Interpreter, obj: int) -> list[int] | None:
     space, kinds = python.space, python.type_names(obj)
     if "numpy.ndarray" in kinds:
         return list(space.words(space.word(obj + 32), min(space.number(obj + 24, 4), _MOST_DIMENSIONS)))

@@ -1,0 +1,41 @@
+"""The last lines of a file that the job's output goes to.
+
+They are only quoted. Where they begin is chance, and the file may hold earlier runs, so they are not read as a log.
+"""
+
+import re
+from collections.abc import Iterator
+
+from postmortem.model.common import ProcessIds, Source
+from postmortem.model.events import Event, TracebackContext
+from postmortem.model.findings import Finding
+from postmortem.model.progress import DeadTask
+from postmortem.model.system import OutputLine, OutputTail
+from postmortem.parsers.checked import of_type
+from postmortem.parsers.document import DocumentFormat
+from postmortem.parsers.logs.match import with_own_rank
+from postmortem.parsers.text.rearranged import scan_rearranged
+from postmortem.schema import capture as stored
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_THREAD_DIED = "Exception in thread"
+
+
+def _parse(data: bytes, name: str) -> Iterator[Finding]:
+    record, source = stored.decode(stored.OutputRecord, data), Source(name)
+    texts = [of_type(line, str) for line in record.lines]
+    lines = tuple(OutputLine(text, with_own_rank(ProcessIds(), _COLOUR.sub("", text)).rank) for text in texts)
+    writers = tuple(of_type(pid, int) for pid in record.writers)
+    yield OutputTail(record.host, source, writers, lines, tuple(_dead_threads(texts, source)))
+
+
+def _dead_threads(texts: list[str], source: Source) -> Iterator[DeadTask]:
+    if any(_THREAD_DIED in text for text in texts):
+        for event in scan_rearranged((text.encode(errors="replace") for text in texts), [1], source.file):
+            if isinstance(event, Event) and event.context is TracebackContext.THREAD:
+                yield DeadTask(event.text, event.frames, source)
+
+
+DOCUMENT = DocumentFormat(
+    "the tail of the output", lambda head: stored.kind_of(head) == stored.OutputRecord.KIND, _parse
+)

@@ -1,0 +1,30 @@
+"""In `source.json`: the statements of a file at which ranks can go different ways."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+MODULE = "<module>"
+
+
+class StoredStatement(TypedDict, total=False):
+    kind: str
+    """`if`, `for`, `while`, `except` for a handler that does not raise again, or `set` for an assignment."""
+    function: str
+    line: int
+    test: str
+    """The condition, what a `for` goes through, or the exceptions caught. An assignment has none."""
+    on_rank: bool
+    """Whether it depends on the rank."""
+    body: list[int]
+    """Its first and last line."""
+    other: list[int]
+    """Likewise, of an `else`; or for a handler, of what its `try` holds."""
+    jump: str
+    """How its body ends, if with `continue`, `break` or `return`."""
+    calls: list[str]
+    """Of the functions that `body` and `other` call, those whose names say that they need the other ranks."""
+    targets: list[str]
+    """What it sets."""
+    is_by_right: bool
+    """Whether it only works something out from the rank, so that ranks are meant to differ in it."""
