@@ -67,6 +67,7 @@ def _statement(file: str, row: StoredStatement) -> Statement:
         jump=str(row.get("jump", "")),
         calls=tuple(map(str, row.get("calls", ()))),
         targets=tuple(map(str, row.get("targets", ()))),
+        adds=bool(row.get("adds")),
         is_by_right=bool(row.get("is_by_right")),
     )
 

@@ -18,7 +18,8 @@ from postmortem.parsers.text.rearranged import scan_rearranged
 from postmortem.schema import capture as stored
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_THREAD_DIED = "Exception in thread"
+_TRACEBACK = "Traceback (most recent call last)"
+_OF_A_TASK = (TracebackContext.THREAD, TracebackContext.CHILD)
 
 
 def _parse(data: bytes, name: str) -> Iterator[Finding]:
@@ -30,9 +31,9 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
 
 
 def _dead_threads(texts: list[str], source: Source) -> Iterator[DeadTask]:
-    if any(_THREAD_DIED in text for text in texts):
+    if any(_TRACEBACK in text for text in texts):
         for event in scan_rearranged((text.encode(errors="replace") for text in texts), [1], source.file):
-            if isinstance(event, Event) and event.context is TracebackContext.THREAD:
+            if isinstance(event, Event) and event.context in _OF_A_TASK:
                 yield DeadTask(event.text, event.frames, source)
 
 

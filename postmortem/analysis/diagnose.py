@@ -2,6 +2,7 @@
 
 from postmortem.analysis.background import with_background
 from postmortem.analysis.choose import choose
+from postmortem.analysis.contrast import with_contrast
 from postmortem.analysis.explain import explanations
 from postmortem.analysis.facts import facts_of
 from postmortem.analysis.graph import Graph
@@ -17,4 +18,4 @@ def diagnose_job(job: Job) -> Diagnosis:
 
 
 def explain(graph: Graph) -> Explanation:
-    return with_background(graph, choose(graph, explanations(graph)))
+    return with_background(graph, with_contrast(graph, choose(graph, explanations(graph))))

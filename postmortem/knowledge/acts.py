@@ -53,6 +53,7 @@ class Act(enum.Enum):
     THREAD_LOCK = enum.auto()
     GIL = enum.auto()
     COMPILE_AFTER_FORK = enum.auto()
+    LOCK_AFTER_FORK = enum.auto()
 
     THREAD = enum.auto()
     CHILD_PROCESS = enum.auto()
@@ -94,7 +95,7 @@ _ACTS: dict[State, tuple[Act, ...]] = {
         *(Act.FILE_LOCK, Act.SAVING, Act.OPENING, Act.READING, Act.WRITING, Act.FILE),
         *(Act.POLLING, Act.NETWORK, Act.PIPE, Act.UNINTERRUPTIBLE),
     ),
-    "waiting-for-lock": (Act.THREAD_LOCK, Act.GIL, Act.COMPILE_AFTER_FORK),
+    "waiting-for-lock": (Act.THREAD_LOCK, Act.GIL, Act.COMPILE_AFTER_FORK, Act.LOCK_AFTER_FORK),
     "waiting": (Act.THREAD, Act.CHILD_PROCESS, Act.EVENT, Act.FULL_QUEUE, Act.ANY_PYTHON_WAIT, Act.BLOCKED),
     "sleeping": (Act.SLEEPING,),
     "compiling": (Act.COMPILING,),

@@ -29,6 +29,8 @@ WAITS_FOR_CHILDREN = (
 )
 POOL_WORKER = Mark("_process_worker", "futures/process.py")
 POOL_RESULTS = Mark("_chain_from_iterable_of_lists", "futures/process.py")
+SHARED_LOCK = re.compile(r"multiprocessing/synchronize|(?i:semlock)")
+"""The file or the native function of a lock that works across processes."""
 THREAD_START = "_bootstrap"
 
 # Native frames of the interpreter.

@@ -57,6 +57,29 @@ class Claim:
     """The lines that it rests on."""
 
 
+class HeldValue(NamedTuple):
+    value: str
+    ranks: tuple[int, ...]
+    holders: str
+    """Ready to show: "ranks 0-2"."""
+
+
+class VariableView(NamedTuple):
+    name: str
+    by_value: tuple[HeldValue, ...]
+    """The rarest first."""
+
+
+@dataclass(frozen=True, slots=True)
+class PartingView:
+    """The statement at which the ranks went apart."""
+
+    frame: Frame
+    statement: str
+    is_proven: bool
+    values: tuple[VariableView, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Verdict:
     outcome: Outcome
@@ -72,6 +95,7 @@ class Verdict:
     next_steps: tuple[str, ...] = ()
     known_failure: str | None = None
     """The id of its entry in the catalogue."""
+    parting: PartingView | None = None
 
 
 class ShownFrame(NamedTuple):

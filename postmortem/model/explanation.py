@@ -4,12 +4,11 @@ import enum
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
 
-from postmortem.activity.blocks import Header
 from postmortem.activity.frames import Frame
-from postmortem.model.common import Source
 from postmortem.model.diagnosis import Confidence
 from postmortem.model.facts import Actor, Doing, Fact, Value
 from postmortem.model.faults import FaultKind
+from postmortem.model.parting import Difference, Parting, Printout
 
 _Fact = TypeVar("_Fact", bound=Fact)
 
@@ -64,9 +63,12 @@ class Doubt(enum.Enum):
     """We know that the culprit is absent, but not what it does."""
     NO_NUMBER = enum.auto()
     STILL_MOVING = enum.auto()
+    MAY_NEVER_END = enum.auto()
     SOME_STILL = enum.auto()
     VOTE = enum.auto()
     TIE = enum.auto()
+    PATH_UNPROVEN = enum.auto()
+    """The blame rests on the likeliest way through the code."""
     UNCOMPARED = enum.auto()
     """The input lacks what the peers brought to the collective."""
     WAIT_UNSEEN = enum.auto()
@@ -126,21 +128,6 @@ class Side(NamedTuple):
     value: Value
     """The first one's, as is `doing`."""
     doing: Doing | None = None
-
-
-class PartingKind(enum.Enum):
-    LEFT_LOOP = enum.auto()
-    END_OF_EPOCH = enum.auto()
-    RANK_CONDITION = enum.auto()
-
-
-class Parting(NamedTuple):
-    """Where in the code a rank went another way than its peers."""
-
-    kind: PartingKind
-    source: Source
-    frame: Frame | None = None
-    header: Header | None = None
 
 
 class Point(enum.Enum):
@@ -230,6 +217,9 @@ class Explanation:
     sides: tuple[Side, ...] = ()
     """Of a disagreement. Where some are blamed, the side that is not comes last."""
     parting: Parting | None = None
+    differences: tuple[Difference, ...] = ()
+    last_words: Printout | None = None
+    """What a culprit printed and its peers did not."""
     lock_holder: Actor | Doing | None = None
     """Who holds the file lock that the culprit waits for: a rank, with what it does, or some other process."""
     count: int = 0

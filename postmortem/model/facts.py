@@ -16,7 +16,7 @@ from postmortem.knowledge.acts import Act
 from postmortem.model.clock import UNKNOWN_TIME, Time
 from postmortem.model.common import ProcessIds, Source
 from postmortem.model.job import Rank
-from postmortem.model.progress import Collective, DeviceQueue, GroupProgress
+from postmortem.model.progress import Collective, DeadTask, DeviceQueue, GroupProgress
 from postmortem.model.recorded import RingEntry
 from postmortem.model.reports import (
     EndReason,
@@ -93,6 +93,8 @@ class BlockerKind(enum.Enum):
     FILE_LOCK = enum.auto()
     THREAD_LOCK = enum.auto()
     GIL = enum.auto()
+    DEAD_PRODUCER = enum.auto()
+    PIPE_READER = enum.auto()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -107,6 +109,30 @@ class Blocker:
     """Other threads that wait for a lock too."""
     location: Frame | None = None
     """Where to look, if not at the rank's own line."""
+    dead: DeadTask | None = None
+    reader: str = ""
+    """The program at the other end of a full pipe."""
+
+
+class FrameValues(NamedTuple):
+    """What the user's frames on a rank's thread held."""
+
+    source: Source
+    by_function: Mapping[str, Mapping[str, str]]
+    """Innermost first."""
+    trainer_step: int | None = None
+    """How many steps its trainer has done."""
+
+
+class RankOutput(NamedTuple):
+    """The last lines of the file that a rank prints to."""
+
+    source: Source
+    own: tuple[str, ...]
+    shared: tuple[str, ...] = ()
+    """Those that any of the file's writers may have printed."""
+    writers: int = 1
+    dead_threads: tuple[DeadTask, ...] = ()
 
 
 class Observation(NamedTuple):
@@ -129,6 +155,8 @@ class Doing(Fact):
     """Its own line."""
     numbers: Mapping[int, Mapping[str, int]] = field(default_factory=dict)
     """The whole numbers among its variables, by index into `stack`."""
+    variables: FrameValues | None = None
+    output: RankOutput | None = None
     on: Blocker | None = None
     pending: tuple[GroupProgress, Collective] | None = None
     """Its oldest unfinished operation, where some record shows one."""
@@ -144,6 +172,7 @@ class Doing(Fact):
     is_moving: bool = False
     is_working: bool = False
     """Whether it gets on with long work, such as a checkpoint, an evaluation or its imports."""
+    is_in_a_long_call: bool = False
     history: tuple[Observation, ...] = ()
     """One for each sample, oldest first."""
     seconds: float | None = None
@@ -157,6 +186,10 @@ class Doing(Fact):
     def place(self) -> Frame | None:
         """The line to look at: that of the worker or thread which holds it up, or else its own."""
         return (self.on and self.on.location) or self.location
+
+    @property
+    def trainer_step(self) -> int | None:
+        return self.variables.trainer_step if self.variables else None
 
     @property
     def is_elsewhere(self) -> bool:
@@ -189,7 +222,7 @@ def alike(doings: Iterable[Doing]) -> list[list[Doing]]:
     kinds: dict[Hashable, list[Doing]] = {}
     for doing in doings:
         awaited = doing.pending and (doing.pending[0].name, doing.pending[1].seq)
-        kinds.setdefault((doing.activity, awaited, user_frames(doing.stack)), []).append(doing)
+        kinds.setdefault((doing.activity, awaited, user_frames(doing.stack), doing.trainer_step), []).append(doing)
     return sorted(kinds.values(), key=lambda kind: -len(kind))
 
 
@@ -237,6 +270,7 @@ class Quantity(enum.Enum):
     RING_STEP = enum.auto()
     GRAPH = enum.auto()
     NEW_GRAPH = enum.auto()
+    SETTING = enum.auto()
 
 
 @dataclass(frozen=True, slots=True)

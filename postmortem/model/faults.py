@@ -25,12 +25,15 @@ class FaultKind(enum.Enum):
     DATA_STALL = enum.auto()
     INPUT_TIMEOUT = enum.auto()
     LOADER_STUCK = enum.auto()
+    DEAD_PRODUCER = enum.auto()
     IO_STALL = enum.auto()
+    FULL_PIPE = enum.auto()
     CHECKPOINT_STALL = enum.auto()
     WARNED_OF_STORAGE = enum.auto()
     FILE_LOCK = enum.auto()
     THREAD_LOCK = enum.auto()
     FORKED_RUNTIME = enum.auto()
+    FORKED_LOCK = enum.auto()
     GIL = enum.auto()
     GIL_HELD_IN_WAIT = enum.auto()
     STOPPED = enum.auto()
@@ -50,6 +53,13 @@ class FaultKind(enum.Enum):
     MASTER_ONLY_SAVE = enum.auto()
     ELSEWHERE_BY_STACK = enum.auto()
     LEFT_LOOP = enum.auto()
+    STOPPED_EARLY = enum.auto()
+    SKIPPED_CALL = enum.auto()
+    SKIPPED_AFTER_ERROR = enum.auto()
+    CONDITIONAL_CALL = enum.auto()
+    UNUSED_PARAMETERS = enum.auto()
+    BUFFER_BROADCAST = enum.auto()
+    DIFFERENT_SETTINGS = enum.auto()
     RAISED_MISMATCH = enum.auto()
 
     # The network.
@@ -95,6 +105,7 @@ class FaultKind(enum.Enum):
 
     # It advances.
     LONG_WORK = enum.auto()
+    LONG_CALL = enum.auto()
     STRAGGLER = enum.auto()
     COMPILING = enum.auto()
     SLOW_COMPILE = enum.auto()
@@ -135,11 +146,16 @@ _KINDS: dict[tuple[Outcome, Cause], tuple[FaultKind, ...]] = {
     ("hang", "mismatched-collective"): (
         *(_K.MISMATCH, _K.DIFFERENT_ORDER, _K.DIFFERENT_SHAPES, _K.DIFFERENT_PROGRAMS, _K.UNFINISHED_ALONE),
         *(_K.ANOTHER_GRAPH, _K.LONE_READ, _K.MASTER_ONLY, _K.MASTER_ONLY_SAVE, _K.UNEVEN_SPLITS),
+        *(_K.SKIPPED_CALL, _K.SKIPPED_AFTER_ERROR, _K.CONDITIONAL_CALL),
+        *(_K.UNUSED_PARAMETERS, _K.BUFFER_BROADCAST, _K.DIFFERENT_SETTINGS),
     ),
-    ("hang", "early-exit"): (_K.LEFT_EARLY, _K.LEFT_LOOP, _K.GONE, _K.ALONE_AT_SHUTDOWN, _K.FINISHED_ALONE),
-    ("hang", "data-stall"): (_K.DATA_STALL, _K.INPUT_TIMEOUT, _K.LOADER_STUCK),
-    ("hang", "io-stall"): (_K.IO_STALL, _K.CHECKPOINT_STALL, _K.WARNED_OF_STORAGE, _K.FILE_LOCK),
-    ("hang", "lock-deadlock"): (_K.THREAD_LOCK, _K.FORKED_RUNTIME, _K.GIL, _K.GIL_HELD_IN_WAIT),
+    ("hang", "early-exit"): (
+        *(_K.LEFT_EARLY, _K.LEFT_LOOP, _K.STOPPED_EARLY),
+        *(_K.GONE, _K.ALONE_AT_SHUTDOWN, _K.FINISHED_ALONE),
+    ),
+    ("hang", "data-stall"): (_K.DATA_STALL, _K.INPUT_TIMEOUT, _K.LOADER_STUCK, _K.DEAD_PRODUCER),
+    ("hang", "io-stall"): (_K.IO_STALL, _K.CHECKPOINT_STALL, _K.WARNED_OF_STORAGE, _K.FILE_LOCK, _K.FULL_PIPE),
+    ("hang", "lock-deadlock"): (_K.THREAD_LOCK, _K.FORKED_RUNTIME, _K.FORKED_LOCK, _K.GIL, _K.GIL_HELD_IN_WAIT),
     ("hang", "stopped"): (_K.STOPPED, _K.DEBUGGER, _K.BREAKPOINT),
     ("hang", "fabric"): (_K.FABRIC,),
     ("hang", "startup"): (_K.NEVER_JOINED, _K.NEVER_STARTED, _K.NEVER_CONNECTED, _K.LAUNCHER_WAITS),
@@ -162,7 +178,7 @@ _KINDS: dict[tuple[Outcome, Cause], tuple[FaultKind, ...]] = {
         *(_K.KILLED, _K.SIGNALLED, _K.HANGUP, _K.INTERRUPTED),
     ),
     ("crash", "undetermined"): (_K.QUIET_EXIT, _K.LOST_PEER, _K.UNEXPLAINED_EXIT, _K.BROKEN_POOL, _K.RIVAL_FAILURES),
-    ("slow", "slow"): (_K.LONG_WORK, _K.STRAGGLER),
+    ("slow", "slow"): (_K.LONG_WORK, _K.LONG_CALL, _K.STRAGGLER),
     ("slow", "compiling"): (_K.COMPILING, _K.SLOW_COMPILE, _K.RECOMPILING),
     ("healthy", "none"): (_K.ADVANCING, _K.FINISHED),
     ("unknown", "undetermined"): (

@@ -17,6 +17,7 @@ class Statement(NamedTuple):
     jump: str = ""
     calls: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
+    adds: bool = False
     is_by_right: bool = False
 
     @property

@@ -11,7 +11,7 @@ from postmortem.activity.blocks import headers_above
 from postmortem.activity.ownership import is_users_file
 from postmortem.probe import procfs, secrets
 from postmortem.probe.pyspy import Thread
-from postmortem.probe.statements import statements_of
+from postmortem.probe.statements import DOTTED_NAME, statements_of
 from postmortem.schema.capture import SourceRecord
 from postmortem.schema.statements import StoredStatement
 
@@ -20,7 +20,6 @@ _LINES_OF_A_JUMP = 4
 _LARGEST_FILE = 4 << 20
 _LONGEST_LINE = 300
 _LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=!@#$%^&*-]{10,}")
-_DOTTED_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.\w+)*")
 _STRING = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*)\1""")
 
 
@@ -79,7 +78,7 @@ def names_in(record: SourceRecord) -> set[str]:
     texts = (
         text for each in record.statements.values() for row in each for text in (row["test"], *row.get("targets", ()))
     )
-    names = {name for text in texts for name in _DOTTED_NAME.findall(_STRING.sub("", text))}
+    names = {name for text in texts for name in DOTTED_NAME.findall(_STRING.sub("", text))}
     return names | {name.rpartition(".")[0] for name in names if "." in name}
 
 

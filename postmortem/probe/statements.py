@@ -10,6 +10,7 @@ from typing import AbstractSet, Iterator, Sequence
 from postmortem.knowledge import code
 from postmortem.schema.statements import MODULE, StoredStatement
 
+DOTTED_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.\w+)*")
 _MOST_LINES = 20_000
 _MOST_STATEMENTS = 400
 _MOST_CALLS = 8
@@ -28,20 +29,30 @@ def statements_of(lines: Sequence[str], on_stacks: AbstractSet[str]) -> list[Sto
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse("\n".join(lines) if len(lines) <= _MOST_LINES else "")
-        found = list(_Walk(lines).through(tree.body, MODULE, None))
+        walk = _Walk(lines)
+        found = list(walk.through(tree.body, MODULE, None))
     except (SyntaxError, ValueError, RecursionError):
         return []
+    read = {name for each in found for name in DOTTED_NAME.findall(each.get("test", ""))}
+    found = [each for each in found if each["line"] not in walk.plain or not read.isdisjoint(each.get("targets", ()))]
+    steering = [each["line"] for each in found if any(map(code.STEERS_A_TRAINER.search, each.get("targets", ())))]
     found.sort(key=lambda statement: statement["function"] not in on_stacks)
-    kept = [each for each in found if each["function"] in on_stacks or _matters_afterwards(each)]
+    kept = [each for each in found if each["function"] in on_stacks or _matters_afterwards(each, steering)]
     return sorted(kept[:_MOST_STATEMENTS], key=lambda statement: statement["line"])
 
 
-def _matters_afterwards(statement: StoredStatement) -> bool:
+def _matters_afterwards(statement: StoredStatement, steering: list[int]) -> bool:
+    """`steering` are the lines at which a trainer is told to stop, save or evaluate."""
+    last = statement.get("other", statement.get("body", [statement["line"]]))[-1]
+    if statement["kind"] in ("if", "set") and any(statement["line"] <= line <= last for line in steering):
+        return True
     return statement["on_rank"] or (statement["kind"] != "set" and statement["function"] in code.SHAPE_A_STEP)
 
 
 class _Walk:
     def __init__(self, lines: Sequence[str]) -> None:
+        self.plain: set[int] = set()
+        """The lines of assignments that choose nothing. They matter only if some condition reads their target."""
         self._lines = lines
         self._from_the_rank: set[str] = set()
 
@@ -85,7 +96,11 @@ class _Walk:
             self._from_the_rank.update(statement["targets"] if _is_plain(node.value) else ())
         statement["on_rank"] |= bool(under and under["on_rank"])
         is_a_count = re.search(r"\blen\(", statement.pop("test"))
-        if statement["targets"] and (under or chooses or is_a_count or statement["on_rank"]):
+        if isinstance(node, ast.AugAssign):
+            statement["adds"] = True
+        if not (under or chooses or is_a_count or statement["on_rank"] or "adds" in statement):
+            self.plain.add(node.lineno)
+        if statement["targets"]:
             yield statement
 
     def _statement(
@@ -132,10 +147,14 @@ def _with_body(statement: StoredStatement, body: list[ast.stmt], other: list[ast
         statement["other"] = _span(other)
     if type(body[-1]) in _JUMPS:
         statement["jump"] = _JUMPS[type(body[-1])]
-    calls = (_name(part.func) for node in (*body, *other) for part in ast.walk(node) if isinstance(part, ast.Call))
-    if telling := list(dict.fromkeys(filter(code.COMMUNICATES.search, calls))):
+    calls = (_name(part.func) for node in body for part in ast.walk(node) if isinstance(part, ast.Call))
+    if telling := list(dict.fromkeys(filter(_is_telling, calls))):
         statement["calls"] = telling[:_MOST_CALLS]
     return statement
+
+
+def _is_telling(call: str) -> bool:
+    return any(pattern.search(call) for pattern in (code.COLLECTIVE, code.EVERY_STEP, code.NOW_AND_THEN))
 
 
 def _span(body: list[ast.stmt]) -> list[int]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from postmortem.activity.frames import Frame
-from postmortem.model.diagnosis import ShownFrame, Verdict
+from postmortem.model.diagnosis import PartingView, ShownFrame, Verdict
 from postmortem.report.context import ReportContext
 
 SCHEMA = 1
@@ -46,9 +46,18 @@ def _verdict(verdict: Verdict) -> dict[str, object]:
         "confidence": verdict.confidence,
         "summary": verdict.summary,
         "location": _frame(verdict.location) if verdict.location else None,
+        "parting": _parting(verdict.parting) if verdict.parting else None,
         "evidence": [{"text": claim.text, "source": str(claim.source)} for claim in verdict.evidence],
         "next_steps": verdict.next_steps,
     }
+
+
+def _parting(parting: PartingView) -> dict[str, object]:
+    values = [
+        {"name": name, "by_value": [{"value": held.value, "ranks": held.ranks} for held in by_value]}
+        for name, by_value in parting.values
+    ]
+    return {**_frame(parting.frame), "statement": parting.statement, "proven": parting.is_proven, "values": values}
 
 
 def _frame(frame: Frame | ShownFrame) -> dict[str, object]:

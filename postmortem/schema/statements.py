@@ -23,8 +23,10 @@ class StoredStatement(TypedDict, total=False):
     jump: str
     """How its body ends, if with `continue`, `break` or `return`."""
     calls: list[str]
-    """Of the functions that `body` and `other` call, those whose names say that they need the other ranks."""
+    """Of the functions that its body calls, those that are named like a collective, a step, a save or an evaluation."""
     targets: list[str]
     """What it sets."""
+    adds: bool
+    """Whether it adds to its target, as a count of skipped batches does."""
     is_by_right: bool
     """Whether it only works something out from the rank, so that ranks are meant to differ in it."""

@@ -5,6 +5,7 @@ from postmortem.activity.ownership import location_of
 from postmortem.activity.trainers import hook_on
 from postmortem.knowledge.acts import STATE_OF, Act
 from postmortem.model.facts import Blocker, BlockerKind, Doing, SideThread
+from postmortem.wording.english import brief
 from postmortem.wording.operations import pending_title
 from postmortem.wording.places import at
 
@@ -31,6 +32,7 @@ PHRASES: dict[Act, str] = {
     Act.THREAD_LOCK: "waiting for a lock",
     Act.GIL: "waiting for the GIL",
     Act.COMPILE_AFTER_FORK: "deadlocked in a compile, since it was forked after the runtime had started",
+    Act.LOCK_AFTER_FORK: "waiting for a lock that was most likely held at its fork, so that nothing will release it",
     Act.THREAD: "waiting for a thread",
     Act.CHILD_PROCESS: "waiting for a child process",
     Act.EVENT: "waiting for an event",
@@ -96,6 +98,7 @@ def doing_and_where(doing: Doing) -> str:
     """`sleeping, in publish(), train.py:88`."""
     hook = hook_on(doing.stack)
     within = f" within {hook.trainer}'s {hook.function}" if hook else ""
+    within += "" if doing.trainer_step is None else f" after step {doing.trainer_step:,}"
     is_told_with_blocker = doing.on is not None and doing.on.location == doing.location
     where = f", {at(doing.location)}" if doing.location and not is_told_with_blocker else ""
     return doing_phrase(doing) + within + where
@@ -110,16 +113,28 @@ def thread_name(thread: SideThread) -> str:
 def blocker_label(blocker: Blocker) -> str:
     if blocker.kind in (BlockerKind.LOADER, BlockerKind.THREAD) and blocker.holder:
         return thread_name(blocker.holder)
+    if blocker.dead or blocker.reader:
+        return blocker.reader or "its producer"
     if blocker.kind is BlockerKind.FILE_LOCK:
         return f"lock on {blocker.path or 'a file'}"
     return {BlockerKind.GIL: "the GIL", BlockerKind.THREAD_LOCK: "a thread lock"}.get(blocker.kind, blocker.path or "")
 
 
 def blocker_detail(blocker: Blocker) -> str:
+    if blocker.dead or blocker.reader:
+        return f"died of {brief(blocker.dead.exception, 60)}" if blocker.dead else "reads nothing"
     if blocker.holder is None or blocker.kind is BlockerKind.THREAD_LOCK:
         return ""
     is_gil = blocker.kind is BlockerKind.GIL
     return f"held by {thread_name(blocker.holder)}" if is_gil else activity_phrase(blocker.holder.activity)
+
+
+def other_end(blocker: Blocker) -> str:
+    """A sentence on the producer that has died, or the reader of a full pipe. Empty for any other blocker."""
+    if blocker.dead:
+        kept = f" The future in {blocker.dead.future} keeps that, and nothing reads it." if blocker.dead.future else ""
+        return f"Its producer has died, {at(blocker.location)}, of {brief(blocker.dead.exception)}.{kept}"
+    return f"That pipe is full: its reader, {blocker.reader}, does not take what is in it." if blocker.reader else ""
 
 
 def side_threads(blocker: Blocker) -> list[tuple[SideThread, str]]:

@@ -39,7 +39,7 @@ def _standing(side: Side) -> str:
     if value.quantity is Quantity.SHAPE and isinstance(value.value, tuple):
         holding = f"holding {value.name}" if value.name else "waiting for an operation on a tensor"
         return f"{holding} of shape {list(value.value)}"
-    if value.quantity is Quantity.TURN:
+    if value.quantity in (Quantity.TURN, Quantity.SETTING):
         return f"at {value.name} = {value.value}"
     if value.quantity is Quantity.LAUNCHES:
         return f"at launch {value.value:,} of program {value.name[:8]}"

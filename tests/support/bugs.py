@@ -64,9 +64,6 @@ BUGS = {
                 "6 if rank == 1 else 8": "22",
                 "batch_size=2": "batch_size=2, sampler=torch.utils.data.DistributedSampler(rows)",
             },
-            "`model.join()`": {
-                "    for (inputs,) in loader:": "    with model.join():\n      for (inputs,) in loader:",
-            },
         },
     ),
     "uneven_exit": Bug("crash early-exit", (1,), fixes={"same number of steps": {"[10, 9, 10][rank]": "9"}}),
@@ -106,7 +103,7 @@ BUGS = {
     "dead_producer": Bug("hang data-stall", (1,), 2, says=("ZeroDivisionError",)),
     "forked_lock": Bug("hang lock-deadlock", (1,), 2, says=("fork",), fixes={"`spawn`": {'"fork"': '"spawn"'}}),
     "slow_checkpoint": Bug("slow slow", (0,), 2),
-    "long_call": Bug("unknown undetermined", (), 2, says=("CPU",)),
+    "long_call": Bug("slow slow", (0,), 2, says=("CPU",)),
     "slow_map": Bug("slow slow", (0,), 2, runtime="frameworks"),
     "trainer_stops": Bug(
         EARLY_EXIT,

@@ -3,16 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from postmortem.analysis import why
 from postmortem.analysis.explain import hangs
 from postmortem.analysis.explain.disagreement import lone_caller
 from postmortem.analysis.facts.index import hosts_of
 from postmortem.analysis.graph import Graph
 from postmortem.analysis.graph.waits import Lacks
+from postmortem.analysis.parting import parting_of
+from postmortem.analysis.parting.branches import rank_condition
+from postmortem.analysis.parting.loops import left_loop
+from postmortem.analysis.parting.pair import Pair
 from postmortem.knowledge import torch
-from postmortem.model.explanation import Doubt, Explanation, Op, Parting, Point, Strength, Support, Trouble
+from postmortem.model.explanation import Doubt, Explanation, Op, Point, Strength, Support, Trouble
 from postmortem.model.facts import Actor, Doing, InFlight, Quantity, Value
 from postmortem.model.faults import FaultKind
+from postmortem.model.parting import Parting, PartingKind
+
+_HAS_GONE_ON = (FaultKind.LEFT_EARLY, FaultKind.GONE)
 
 
 def absent_ranks(graph: Graph) -> Iterator[Explanation]:
@@ -102,6 +108,7 @@ def _explanation(graph: Graph, culprits: list[Doing], strength: Strength) -> Exp
     culprits = sorted(culprits, key=lambda doing: kinds[doing].cause != cause)
     first, actors = culprits[0], tuple(doing.actor for doing in culprits)
     kind, op = kinds[first], _awaited_at(graph, first.actor)
+    parting = _parting(graph, first, op, kind)
     blamed, victims = set(actors), graph.waits.victims_of(actors)
     others = dict.fromkeys((*graph.waits.awaited, *hangs.laggards(graph)))
     is_device_at_fault = kind is FaultKind.STALLED_DEVICE and _is_compared(graph, first.actor)
@@ -118,7 +125,7 @@ def _explanation(graph: Graph, culprits: list[Doing], strength: Strength) -> Exp
         place=next((doing.place for doing in culprits if doing.place), None),
         op=op,
         unfinished=graph.waits.overtaken.get(first.actor),
-        parting=_parting(graph, first, op) if kind in (FaultKind.LEFT_EARLY, FaultKind.ABSENT_IN_BRANCH) else None,
+        parting=parting,
         lock_holder=hangs.lock_holder(graph, first),
         support=(
             Support(Point.WHEREABOUTS, tuple(doing for doing in culprits if doing.activity.state != "unknown")),
@@ -126,7 +133,7 @@ def _explanation(graph: Graph, culprits: list[Doing], strength: Strength) -> Exp
             hangs.whereabouts(graph, victims),
             hangs.stillness(graph, victims),
         ),
-        doubts=hangs.doubts(graph, _doubt(graph, first, kind), culprits=actors),
+        doubts=hangs.doubts(graph, *_doubts(graph, first, kind), culprits=actors),
     )
 
 
@@ -144,13 +151,25 @@ def _awaited_at(graph: Graph, actor: Actor) -> Op:
     return hangs.biggest_op(graph, graph.waits.awaited_at(actor, proven=True) or graph.waits.awaited_at(actor))
 
 
-def _parting(graph: Graph, doing: Doing, op: Op) -> Parting | None:
-    return _loop_left(graph, doing, op) or why.own_condition(graph.job, doing)
+def _parting(graph: Graph, doing: Doing, op: Op, kind: FaultKind) -> Parting | None:
+    """A rank that is held up is behind its peers for that reason alone, so only a proven branch is worth showing."""
+    waiter = _first_waiter(graph, op)
+    found = parting_of(graph.job, doing, waiter) if waiter and op.phase == "work" else None
+    if kind in _HAS_GONE_ON:
+        return found or rank_condition(graph.job, doing)
+    if kind not in (FaultKind.ABSENT, FaultKind.ABSENT_IN_BRANCH):
+        return None
+    is_in_a_branch = found and found.is_proven and found.kind is PartingKind.OWN_CALL
+    return found if is_in_a_branch else rank_condition(graph.job, doing)
 
 
-def _loop_left(graph: Graph, doing: Doing, op: Op) -> Parting | None:
-    waiters = map(graph.facts.doing, graph.waits.waiters(op, most=1))
-    return next((why.left_the_loop(graph.job, doing, waiter) for waiter in waiters), None)
+def _first_waiter(graph: Graph, op: Op) -> Doing | None:
+    return next(map(graph.facts.doing, graph.waits.waiters(op, most=1)), None)
+
+
+def _has_left_their_loop(graph: Graph, doing: Doing, op: Op) -> bool:
+    waiter = _first_waiter(graph, op)
+    return waiter is not None and left_loop(Pair(graph.job, doing, waiter)) is not None
 
 
 def _kind(graph: Graph, doing: Doing) -> FaultKind:
@@ -159,10 +178,12 @@ def _kind(graph: Graph, doing: Doing) -> FaultKind:
         return own
     if op.phase == "shutdown":
         return FaultKind.NOT_SHUT_DOWN
-    if op.phase == "work" and (doing.has_ended or _loop_left(graph, doing, op)):
+    if op.phase == "work" and (doing.has_ended or _has_left_their_loop(graph, doing, op)):
         return FaultKind.GONE if doing.activity.state == "gone" else FaultKind.LEFT_EARLY
     if doing.is_working:
         return FaultKind.LONG_WORK
+    if doing.is_in_a_long_call and not hangs.has_outlasted_a_limit(graph):
+        return FaultKind.LONG_CALL
     if op.phase == "startup":
         return FaultKind.NEVER_JOINED
     if doing.actor in graph.waits.overtaken:
@@ -173,7 +194,7 @@ def _kind(graph: Graph, doing: Doing) -> FaultKind:
 def _absence(graph: Graph, doing: Doing) -> FaultKind:
     if not (doing.python or doing.native):
         return FaultKind.ABSENT_UNSEEN
-    return FaultKind.ABSENT_IN_BRANCH if why.own_condition(graph.job, doing) else FaultKind.ABSENT
+    return FaultKind.ABSENT_IN_BRANCH if rank_condition(graph.job, doing) else FaultKind.ABSENT
 
 
 def _why_overtaken(graph: Graph, actor: Actor) -> FaultKind:
@@ -191,6 +212,10 @@ def _why_overtaken(graph: Graph, actor: Actor) -> FaultKind:
 def _is_compared(graph: Graph, actor: Actor) -> bool:
     """Whether the input has what a peer brought to the collective that this rank alone has not finished."""
     return len(graph.waits.entries_in(graph.waits.overtaken[actor])) > 1
+
+
+def _doubts(graph: Graph, doing: Doing, kind: FaultKind) -> tuple[Doubt | None, ...]:
+    return _doubt(graph, doing, kind), Doubt.MAY_NEVER_END if kind is FaultKind.LONG_CALL else None
 
 
 def _doubt(graph: Graph, doing: Doing, kind: FaultKind) -> Doubt | None:

@@ -3,22 +3,29 @@
 from dataclasses import replace
 
 from postmortem.activity.frames import Frame
-from postmortem.activity.trainers import call_that_all_must_make
-from postmortem.analysis import why
 from postmortem.analysis.explain import hangs
+from postmortem.analysis.explain.by_code import side_cleared_by_code, with_how
 from postmortem.analysis.graph import Graph
+from postmortem.analysis.parting import parting_of
+from postmortem.analysis.parting.branches import calls_as_master, rank_condition
 from postmortem.analysis.sides import majority
-from postmortem.knowledge import torch_xla
 from postmortem.model.explanation import Doubt, Explanation, Op, Side, Strength, Trouble
 from postmortem.model.facts import Doing, Quantity, RingValue, Value
 from postmortem.model.faults import FaultKind
+from postmortem.model.parting import Parting, PartingKind, Weight
 
 
 def disagreement(
     graph: Graph, split: list[Side], *, members: int, kind: FaultKind, strength: Strength, op: Op | None = None
 ) -> Explanation:
     """`members` counts all who have a say, also those that are on no side because we did not see them."""
-    usual = _side_that_keeps_on(split) or majority(split, members) or _side_with_no_sign_of_fault(graph, split, members)
+    voted = majority(split, members)
+    usual = (
+        _side_that_keeps_on(split)
+        or side_cleared_by_code(graph, split, Weight.OUTRANKS_THE_VOTE)
+        or voted
+        or _side_with_no_sign_of_fault(graph, split, members)
+    )
     odd = [side for side in split if side is not usual]
     actors = tuple(actor for side in odd for actor in side.actors)
     explanation = Explanation(
@@ -32,9 +39,9 @@ def disagreement(
     if usual is None:
         support = hangs.whereabouts(graph, actors), hangs.stillness(graph, actors)
         doubts = hangs.doubts(graph, Doubt.TIE)
-        return replace(
-            explanation, suspects=actors, sides=tuple(split), place=_place(split[1]), support=support, doubts=doubts
-        )
+        parting = _fork_between(graph, split) if kind is not FaultKind.DIFFERENT_SHAPES else None
+        tied = replace(explanation, suspects=actors, sides=tuple(split), place=_place(split[1]), parting=parting)
+        return replace(tied, support=support, doubts=doubts)
     blamed = replace(
         explanation,
         culprits=actors,
@@ -47,11 +54,25 @@ def disagreement(
             hangs.stillness(graph, usual.actors),
         ),
     )
-    explained = _with_how(graph, blamed, graph.facts.doing(actors[0]), graph.facts.doing(usual.actors[0]))
-    is_vote_alone = not (explained.parting or _is_shown_by_its_call(explained) or _is_shown_by_its_past(odd[0], usual))
+    explained = with_how(graph, blamed, graph.facts.doing(actors[0]), graph.facts.doing(usual.actors[0]))
+    return replace(explained, doubts=hangs.doubts(graph, _doubt(explained, is_voted=usual is voted)))
+
+
+def _doubt(explanation: Explanation, is_voted: bool) -> Doubt | None:
+    parting, sides = explanation.parting, explanation.sides
+    if _is_shown_by_its_call(explanation) or _is_shown_by_its_past(sides[0], sides[-1]):
+        return None
+    if parting and (parting.weight or parting.is_on_rank) and parting.kind is not PartingKind.SETTING:
+        return None if parting.is_proven or is_voted else Doubt.PATH_UNPROVEN
     # A split by a variable is only inferred, and costs its grade as that.
-    is_doubt = is_vote_alone and strength is not Strength.INFERRED
-    return replace(explained, doubts=hangs.doubts(graph, Doubt.VOTE if is_doubt else None))
+    return None if explanation.strength is Strength.INFERRED else Doubt.VOTE
+
+
+def _fork_between(graph: Graph, split: list[Side]) -> Parting | None:
+    """Where nobody is blamed, the statement that is proven to part the two largest sides."""
+    first, second = (graph.facts.doing(side.actors[0]) for side in split[:2])
+    partings = (parting_of(graph.job, *pair) for pair in ((second, first), (first, second)))
+    return next((each for each in partings if each and each.is_proven), None)
 
 
 def _place(side: Side) -> Frame | None:
@@ -71,17 +92,12 @@ def _side_that_keeps_on(split: list[Side]) -> Side | None:
 
 
 def _side_with_no_sign_of_fault(graph: Graph, split: list[Side], members: int) -> Side | None:
-    """On a tie: the one side that kept to its routine, or of two, the one that the code does not speak against."""
+    """On a tie: the one side that kept to its routine, or else the one that the code does not speak against."""
     routine = [side for side in split if isinstance(side.value, RingValue) and side.value.is_routine]
     if len(routine) == 1:
         return routine[0]
-    if len(split) != 2 or members > len(split[0].actors) + len(split[1].actors):
-        return None
-    first, second = (graph.facts.doing(side.actors[0]) for side in split)
-    first_is_odd, second_is_odd = (why.shows_its_fault(graph.job, *pair) for pair in ((first, second), (second, first)))
-    if first_is_odd == second_is_odd:
-        return None
-    return split[1] if first_is_odd else split[0]
+    is_complete = members <= sum(len(side.actors) for side in split)
+    return side_cleared_by_code(graph, split, Weight.BREAKS_A_TIE) if is_complete else None
 
 
 def _is_shown_by_its_call(explanation: Explanation) -> bool:
@@ -92,38 +108,6 @@ def _is_shown_by_its_past(odd: Side, usual: Side) -> bool:
     """Whether the odd side did what it had never done before, and the other what it always did."""
     mine, theirs = odd.value, usual.value
     return isinstance(mine, RingValue) and isinstance(theirs, RingValue) and theirs.is_routine and not mine.is_routine
-
-
-def _with_how(graph: Graph, explanation: Explanation, culprit: Doing, peer: Doing) -> Explanation:
-    """Make the kind more specific, where the culprit's place in the code shows how it went astray."""
-    condition = why.own_condition(graph.job, culprit, peer)
-    left = why.left_the_loop(graph.job, culprit, peer)
-    if left and not (condition and why.calls_as_master(culprit)):
-        return replace(explanation, kind=FaultKind.LEFT_LOOP, parting=left)
-    kind, value = explanation.kind, explanation.sides[0].value if explanation.sides else None
-    call = call_that_all_must_make(culprit.stack)
-    if isinstance(value, RingValue):
-        kind = _kind_by_ring(explanation, value)
-    elif call or (condition and culprit.actor.number == 0):
-        kind = FaultKind.MASTER_ONLY_SAVE if call == torch_xla.SAVE else FaultKind.MASTER_ONLY
-    elif value and value.quantity is Quantity.PLACE and not culprit.activity.is_at_sync_point:
-        kind = FaultKind.ELSEWHERE_BY_STACK
-    return replace(explanation, kind=kind, parting=condition)
-
-
-def _kind_by_ring(explanation: Explanation, value: RingValue) -> FaultKind:
-    usual = explanation.sides[-1].value
-    if value.quantity is Quantity.NEW_GRAPH or not isinstance(usual, RingValue):
-        return FaultKind.ANOTHER_GRAPH
-    mine, theirs = value.entry, usual.entry
-    if mine.kind == "no-batch":
-        return FaultKind.LEFT_LOOP
-    is_same_call = (mine.op, mine.site, mine.groups) == (theirs.op, theirs.site, theirs.groups)
-    if mine.kind == theirs.kind and (mine.kind == "batch" or (mine.kind == "collective" and is_same_call)):
-        return FaultKind.DIFFERENT_SHAPES
-    if mine.call in torch_xla.ALL_MUST_CALL and [actor.number for actor in explanation.culprits] == [0]:
-        return FaultKind.MASTER_ONLY_SAVE if mine.call == torch_xla.SAVE else FaultKind.MASTER_ONLY
-    return FaultKind.LONE_READ if mine.kind == "graph" and not mine.call else FaultKind.ANOTHER_GRAPH
 
 
 def place_of(doing: Doing, value: object = None) -> Value:
@@ -138,7 +122,7 @@ def lone_caller(graph: Graph, ended: list[Doing]) -> Explanation | None:
         return None
     # One sign will do against a minority. On a tie a victim could show either, so it takes both.
     enough = all if len(callers) == len(ended) else any
-    if not all(enough((why.own_condition(graph.job, each, ended[0]), why.calls_as_master(each))) for each in callers):
+    if not all(enough((rank_condition(graph.job, each, ended[0]), calls_as_master(each))) for each in callers):
         return None
     odd, usual = (Side(tuple(doing.actor for doing in side), place_of(side[0]), side[0]) for side in (callers, ended))
     explanation = Explanation(
@@ -152,4 +136,4 @@ def lone_caller(graph: Graph, ended: list[Doing]) -> Explanation | None:
         support=(hangs.whereabouts(graph, odd.actors), hangs.whereabouts(graph, usual.actors)),
         doubts=hangs.doubts(graph),
     )
-    return _with_how(graph, explanation, callers[0], ended[0])
+    return with_how(graph, explanation, callers[0], ended[0])

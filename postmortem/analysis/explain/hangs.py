@@ -22,6 +22,7 @@ _BY_ACT: dict[tuple[State, Act], FaultKind] = {
     ("waiting-for-io", Act.FILE_LOCK): FaultKind.FILE_LOCK,
     ("waiting-for-io", Act.SAVING): FaultKind.CHECKPOINT_STALL,
 }
+_BY_BLOCKER = {BlockerKind.DEAD_PRODUCER: FaultKind.DEAD_PRODUCER, BlockerKind.PIPE_READER: FaultKind.FULL_PIPE}
 
 
 def own_stall_kind(doing: Doing) -> FaultKind | None:
@@ -32,6 +33,10 @@ def own_stall_kind(doing: Doing) -> FaultKind | None:
     worker = doing.on.holder if doing.on else None
     if Act.COMPILE_AFTER_FORK in (activity.act, worker and worker.activity.act):
         return FaultKind.FORKED_RUNTIME
+    if worker and worker.activity.act is Act.LOCK_AFTER_FORK:
+        return FaultKind.FORKED_LOCK
+    if doing.on and doing.on.kind in _BY_BLOCKER:
+        return _BY_BLOCKER[doing.on.kind]
     return _BY_ACT.get((activity.state, activity.act)) or _BY_STATE.get(activity.state)
 
 
@@ -58,9 +63,13 @@ def doubts(graph: Graph, *more: Doubt | None, culprits: Iterable[Actor] = ()) ->
 
 def _is_known_to_last(graph: Graph) -> bool:
     """Whether something other than our samples shows that the wait is no passing one."""
-    if graph.facts.gave_up(Reason.TIMEOUT, Reason.STARTUP) or any(doing.seconds for doing in graph.facts.seen):
-        return True
-    return graph.watched is not None and graph.watched.state is RunState.STALLED
+    return has_outlasted_a_limit(graph) or any(doing.seconds for doing in graph.facts.seen)
+
+
+def has_outlasted_a_limit(graph: Graph) -> bool:
+    """A timeout of the job's, or the one that its watcher was given."""
+    is_stalled = graph.watched is not None and graph.watched.state is RunState.STALLED
+    return is_stalled or bool(graph.facts.gave_up(Reason.TIMEOUT, Reason.STARTUP))
 
 
 def doings(graph: Graph, actors: Iterable[Actor]) -> tuple[Doing, ...]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from postmortem.activity.ownership import user_frames
 from postmortem.activity.trainers import hook_on
-from postmortem.analysis import why
 from postmortem.analysis.explain.disagreement import disagreement, place_of
 from postmortem.analysis.explain.programs import run_the_same_program
 from postmortem.analysis.graph import Graph
+from postmortem.analysis.parting.branches import calls_as_master
 from postmortem.analysis.sides import sides
 from postmortem.knowledge import torch
 from postmortem.knowledge.acts import Act
@@ -63,7 +63,7 @@ def _part_for_good(graph: Graph, split: list[Side]) -> bool:
     doings = [graph.facts.doing(side.actors[0]) for side in split]
     if all(doing.activity.state == "in-collective" for doing in doings):
         return True
-    if len(split) == 2 and len(split[1].actors) == 1 < len(split[0].actors) and why.calls_as_master(doings[1]):
+    if len(split) == 2 and len(split[1].actors) == 1 < len(split[0].actors) and calls_as_master(doings[1]):
         return True
     callers = {tuple(frame.function for frame in user_frames(doing.stack)) for doing in doings}
     return doings[0].activity.state == "in-collective" and len(callers) > 1

@@ -1,7 +1,7 @@
 """What is true of the job as a whole: its ranks, its size, its runtime, its source."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from postmortem.activity.blocks import Code
@@ -15,6 +15,7 @@ from postmortem.model.events import TROUBLE
 from postmortem.model.facts import Actor
 from postmortem.model.job import Job
 from postmortem.model.platforms import Platform
+from postmortem.model.statements import Statement
 
 _RUNTIMES = tuple(framework.runtime for framework in FRAMEWORKS if framework.runtime)
 _ENOUGH = 256
@@ -33,6 +34,10 @@ class JobOutline:
     platforms: frozenset[Platform] = frozenset(Platform)
     code: Code = field(default_factory=dict)
     code_sources: Mapping[str, Source] = field(default_factory=dict)
+    statements: Mapping[str, Collection[Statement]] = field(default_factory=dict)
+    """By file, in the order of their lines."""
+    blocks_in_collectives: bool = False
+    """Whether a rank is known to stay in a collective until that ends, as under Gloo."""
     was_captured: bool = False
     has_unreached_hosts: bool = False
     has_unlisted_groups: bool = False
@@ -53,10 +58,18 @@ def outline_of(job: Job, actors: Actors) -> JobOutline:
         platforms=platforms_of(job, runtime),
         code=job.code,
         code_sources=job.code_sources,
+        statements={file: sorted(found, key=lambda each: each.line) for file, found in job.statements.items()},
+        blocks_in_collectives=not runtime.is_lazy and _uses_only_gloo(job),
         was_captured=bool(job.captures),
         has_unreached_hosts=any(capture.status != "seen" for capture in job.captures),
         has_unlisted_groups=any(progress.has_other_groups for sample in samples for progress in sample.progress),
     )
+
+
+def _uses_only_gloo(job: Job) -> bool:
+    samples = (sample for process in job.processes[:_ENOUGH] for sample in process.samples[-1:])
+    backends = {group.backend for sample in samples for progress in sample.progress for group in progress.groups}
+    return backends - {""} == {"gloo"}
 
 
 def _runtime_in_samples(job: Job) -> Runtime | None:

@@ -22,6 +22,8 @@ _MOST_NODES = 24
 _NODE_KINDS: dict[BlockerKind, Literal["worker", "file"]] = {
     BlockerKind.LOADER: "worker",
     BlockerKind.THREAD: "worker",
+    BlockerKind.DEAD_PRODUCER: "worker",
+    BlockerKind.PIPE_READER: "worker",
     BlockerKind.FILE: "file",
 }
 

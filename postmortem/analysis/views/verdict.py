@@ -1,13 +1,14 @@
 """The verdict: an explanation, put into words."""
 
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 
 from postmortem.activity.frames import Stack
 from postmortem.activity.trainers import trainer_on
 from postmortem.analysis.graph import Graph
 from postmortem.analysis.views.known_failure import known_failure_of
 from postmortem.knowledge import deepspeed
-from postmortem.model.diagnosis import Verdict
+from postmortem.model.diagnosis import HeldValue, PartingView, VariableView, Verdict
 from postmortem.model.explanation import Explanation
 from postmortem.model.facts import Actor, Ended, Failed, GaveUp, Report
 from postmortem.model.platforms import Platform
@@ -42,7 +43,23 @@ def verdict_of(graph: Graph, explanation: Explanation) -> Verdict:
         evidence=claims_of(case),
         next_steps=next_steps_of(case),
         known_failure=known.id if known else None,
+        parting=_parting(case),
     )
+
+
+def _parting(case: Case) -> PartingView | None:
+    parting = case.explanation.parting
+    if parting is None or parting.line is None:
+        return None
+
+    def held(value: str, actors: tuple[Actor, ...]) -> HeldValue:
+        numbers = sorted(actor.number for actor in actors if actor.number is not None)
+        return HeldValue(value, tuple(numbers), case.names(actors))
+
+    values = (
+        VariableView(each.name, tuple(starmap(held, each.holders.items()))) for each in case.explanation.differences
+    )
+    return PartingView(parting.line.frame, parting.line.text, parting.is_proven, tuple(values))
 
 
 def ranks_of(actors: Iterable[Actor]) -> list[Actor]:

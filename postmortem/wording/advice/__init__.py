@@ -1,7 +1,8 @@
 """What to do next.
 
 In a step, `{who}` stands for the culprits, `{noun}` and `{nouns}` for what a rank is called, `{place}` for the line,
-`{at}` for " at" and that line if one is known, and `{pid}` for the culprits' pids.
+`{at}` for " at" and that line if one is known, `{fork}` likewise for the line at which the ranks parted, and `{pid}`
+for the culprits' pids.
 """
 
 from collections.abc import Iterable, Iterator
@@ -82,7 +83,7 @@ def _what_to_collect(explanation: Explanation) -> Iterator[Topic]:
 
 
 def _words(case: Case) -> dict[str, str]:
-    frame = case.explanation.place
+    frame, parting = case.explanation.place, case.explanation.parting
     spot = "" if frame is None else f"{frame.function}()" if frame.native else place(frame)
     pids = dict.fromkeys(str(actor.ids.pid or "PID") for actor in case.explanation.culprits[:_MOST_PIDS])
     return {
@@ -91,5 +92,6 @@ def _words(case: Case) -> dict[str, str]:
         "nouns": case.nouns,
         "place": spot or "its last line",
         "at": f" at {spot}" if spot else "",
+        "fork": f" at {place(parting.line.frame)}" if parting and parting.line else "",
         "pid": " ".join(pids) or "PID",
     }

@@ -11,9 +11,9 @@ _TORCH: Advice = {
     **dict.fromkeys(
         (FaultKind.LEFT_EARLY, FaultKind.LEFT_LOOP),
         (
-            "Give every rank the same number of steps: use `DistributedSampler` with `drop_last=True`, pad the shorter "
-            "shards, or wrap the loop in DDP's `model.join()`.",
-            "If the loop can `break`, decide that on a value that all ranks share, by reducing it first.",
+            "Give every rank the same number of steps: use `DistributedSampler` on one data set, or pad the shorter "
+            "shards.",
+            "If the loop can `break` or skip a batch, have all ranks decide that alike, by reducing it first.",
         ),
     ),
 }
@@ -78,8 +78,9 @@ _LIGHTNING: Advice = {
     FaultKind.DEVICE_OOM: (
         "Lower the batch size and raise `accumulate_grad_batches`, or use bf16-mixed precision or the FSDP strategy.",
     ),
-    "ddp-unused-parameters": (
-        'Freeze the parameters that get no gradient, or use `strategy="ddp_find_unused_parameters_true"`.',
+    **dict.fromkeys(
+        ("ddp-unused-parameters", FaultKind.UNUSED_PARAMETERS),
+        ('Freeze the parameters that get no gradient, or use `strategy="ddp_find_unused_parameters_true"`.',),
     ),
 }
 _TRAINER: Advice = {
@@ -98,7 +99,10 @@ _TRAINER: Advice = {
         "Lower `per_device_train_batch_size` and raise `gradient_accumulation_steps`, or set "
         "`gradient_checkpointing=True`. In evaluation, set `eval_accumulation_steps`.",
     ),
-    "ddp-unused-parameters": ("Freeze the parameters that get no gradient, or set `ddp_find_unused_parameters=True`.",),
+    **dict.fromkeys(
+        ("ddp-unused-parameters", FaultKind.UNUSED_PARAMETERS),
+        ("Freeze the parameters that get no gradient, or set `ddp_find_unused_parameters=True`.",),
+    ),
 }
 _ACCELERATE: Advice = {
     FaultKind.MASTER_ONLY: (

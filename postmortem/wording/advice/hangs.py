@@ -5,7 +5,7 @@ from postmortem.model.explanation import Doubt
 from postmortem.model.faults import FaultKind
 from postmortem.model.platforms import Platform
 from postmortem.model.reports import TimeoutOf
-from postmortem.wording.advice.phrases import CHECK_NCCL, COLLECT, RECORDER, RUN, SAME_CALLS, Advice
+from postmortem.wording.advice.phrases import CHECK_NCCL, COLLECT, DECIDE_ALIKE, RECORDER, RUN, SAME_CALLS, Advice
 
 _ALL_STARTED = (
     "Check that every process was started, with the same world size, address and port, and can reach that address.",
@@ -68,7 +68,7 @@ ADVICE: Advice = {
         (
             "Give every {noun} the same number of steps: use `DistributedSampler` with `drop_last=True`, or pad the "
             "shorter shards, or agree on the smallest count before the loop.",
-            "If the loop can `break`, decide that on a value that all {nouns} share, by reducing it first.",
+            "If the loop can `break` or skip a batch, have all {nouns} decide that alike, by reducing it first.",
         ),
     ),
     FaultKind.GONE: (
@@ -85,6 +85,20 @@ ADVICE: Advice = {
     FaultKind.IO_STALL: (
         "Check what {who} is waiting for{at}: is the mount, the server or the other end of the pipe alive?",
         "Give the call a time limit, so that it fails and does not hold up the job.",
+    ),
+    FaultKind.DEAD_PRODUCER: (
+        "Fix the error at {place}.",
+        "Have the producer hand its exception on, through the queue or its future's `result()`, so that the job fails "
+        "and does not hang.",
+    ),
+    FaultKind.FULL_PIPE: (
+        "Get the pipe's reader going again, and the job goes on. Ending the reader ends the job too, by a broken pipe.",
+        "Next time send the output to a file, and have that program follow the file.",
+    ),
+    FaultKind.FORKED_LOCK: (
+        'Start the workers with `spawn` or `forkserver`, as `DataLoader(multiprocessing_context="spawn")` does: a fork '
+        "copies each lock as it is, but not the thread that holds it.",
+        "Or make the lock of {place} anew in each worker, in `worker_init_fn`.",
     ),
     FaultKind.WARNED_OF_STORAGE: (
         "The kernel's stack below that line names the file system or the driver. Check that mount and its server.",
@@ -123,6 +137,20 @@ ADVICE: Advice = {
     FaultKind.MISMATCH: (SAME_CALLS,),
     FaultKind.UNFINISHED_ALONE: (SAME_CALLS,),
     FaultKind.RAISED_MISMATCH: (SAME_CALLS,),
+    **dict.fromkeys((FaultKind.SKIPPED_CALL, FaultKind.CONDITIONAL_CALL, FaultKind.STOPPED_EARLY), (DECIDE_ALIKE,)),
+    FaultKind.SKIPPED_AFTER_ERROR: (
+        "The handler{fork} must make the calls that the error has cut off: run the step on a small batch, with a loss "
+        "of zero. Or let the error end the job.",
+    ),
+    FaultKind.UNUSED_PARAMETERS: (
+        "Pass `find_unused_parameters=True` to DDP.",
+        "Or use every parameter in every step{fork}, on a dummy input whose result is multiplied by zero.",
+    ),
+    FaultKind.BUFFER_BROADCAST: (
+        "Where one {noun} runs the model alone, call `model.module` and not the wrapper.",
+        "Or pass `broadcast_buffers=False` to DDP.",
+    ),
+    FaultKind.DIFFERENT_SETTINGS: ("Make that value the same on every {noun}.",),
     FaultKind.DIFFERENT_ORDER: (
         "Enter the groups in the same order on every {noun}, and pair each send with a receive that is not itself "
         "behind a send.",
@@ -190,6 +218,10 @@ ADVICE: Advice = {
     FaultKind.LONG_WORK: (
         "The work of {who} is getting on, so the job may go on by itself. Collect again in a minute to see.",
         "If that work can outlast the collective's timeout, raise the timeout or spread the work over the {nouns}.",
+    ),
+    FaultKind.LONG_CALL: (
+        "If the call at {place} should have ended by now, take it for a hang. If not, wait, and collect again.",
+        "If it can outlast the collective's timeout, raise the timeout or do that work before the job starts.",
     ),
     FaultKind.STRAGGLER: (
         "Compare {who} with the others at {place}: its share of the data, its storage, its host's load, its device.",

@@ -25,6 +25,9 @@ SAME_CALLS = (
     "Every {noun} must make the same collective calls, in the same order, with the same shapes. Find the condition "
     "that sends {who} another way{at}."
 )
+DECIDE_ALIKE = (
+    "Have all {nouns} decide alike{fork}: reduce the condition's truth over them first, and branch on the result."
+)
 UNKNOWN_ERROR = (
     "This error is not one that postmortem knows, so start from its own words{at}. It came first, and the errors after "
     "it need no fix of their own."

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from postmortem.model.diagnosis import Claim
-from postmortem.model.explanation import PartingKind, Point, Support
+from postmortem.model.explanation import Point, Support
 from postmortem.model.facts import RingValue
 from postmortem.wording import rings
 from postmortem.wording.case import Case
-from postmortem.wording.claims import reported, sampled
+from postmortem.wording.claims import partings, reported, sampled
 from postmortem.wording.english import sentence
-from postmortem.wording.places import place
 from postmortem.wording.sides import shown_sides, side_phrase
 
 CLAIMS: dict[Point, Callable[[Case, Support], Iterable[Claim]]] = {**sampled.CLAIMS, **reported.CLAIMS}
@@ -18,21 +17,8 @@ CLAIMS: dict[Point, Callable[[Case, Support], Iterable[Claim]]] = {**sampled.CLA
 def claims_of(case: Case) -> tuple[Claim, ...]:
     links = [link for link in case.explanation.support if link.facts]
     first, *rest = [list(CLAIMS[link.point](case, link)) for link in links] or [[]]
-    claims = (*first, *_parting(case), *_sides(case), *(claim for each in rest for claim in each))
+    claims = (*first, *partings.claims(case), *_sides(case), *(claim for each in rest for claim in each))
     return tuple(dict.fromkeys(claims))
-
-
-def _parting(case: Case) -> Iterator[Claim]:
-    parting = case.explanation.parting
-    if parting is None:
-        return
-    if parting.frame is None or parting.header is None:
-        yield Claim("It has come to the end of the epoch, while its peers are in one more step of it.", parting.source)
-        return
-    text = f"Its call stands under a condition on the rank, at {place(parting.frame)}."
-    if parting.kind is PartingKind.LEFT_LOOP:
-        text = f"It has left the loop at {place(parting.frame)}, which its peers are still in."
-    yield Claim(text, parting.source, (parting.header.text,))
 
 
 def _sides(case: Case) -> Iterator[Claim]:

@@ -24,7 +24,7 @@ from postmortem.model.facts import (
     alike,
 )
 from postmortem.wording import rings
-from postmortem.wording.activities import side_threads
+from postmortem.wording.activities import other_end, side_threads
 from postmortem.wording.case import Case
 from postmortem.wording.english import counted, duration, sentence, verb
 from postmortem.wording.operations import group_title, op_title, shapes, signature
@@ -57,6 +57,7 @@ def _whereabouts(case: Case, link: Support) -> Iterator[Claim]:
         else:
             yield Claim(f"{sentence(case.are_doing(doings))}.", first.basis.source, quote)
         yield from _system_call(first)
+        yield from _other_end(first)
         for thread, text in side_threads(first.on) if first.on else ():
             yield Claim(text, thread.source, quote_stack(thread.stack))
 
@@ -67,6 +68,14 @@ def _system_call(doing: Doing) -> Iterator[Claim]:
         left = f", for at most {duration(task.timeout)} more" if task.timeout else ""
         text = f"Its thread {task.tid} is in state {task.state}, in {task.syscall}({task.target or ''}){left}."
         yield Claim(text, doing.task_source)
+
+
+def _other_end(doing: Doing) -> Iterator[Claim]:
+    blocker = doing.on
+    if blocker and blocker.dead:
+        yield Claim(other_end(blocker), blocker.dead.source, quote_stack(blocker.dead.frames))
+    elif blocker and blocker.reader and doing.task_source:
+        yield Claim(other_end(blocker), doing.task_source)
 
 
 def _still(case: Case, link: Support) -> Iterator[Claim]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from postmortem.model.facts import Report
 from postmortem.model.faults import FaultKind
 from postmortem.wording.case import Case
+from postmortem.wording.partings import why_they_parted
 from postmortem.wording.sentences import absence, disagreement, endings, failures, progress, undetermined
 
 SENTENCES: dict[FaultKind, Callable[[Case], str]] = {
@@ -20,7 +21,8 @@ _MOST_HOSTS = 4
 
 def summary_of(case: Case) -> str:
     told = SENTENCES[case.explanation.kind](case).strip()
-    more = [*_named_hosts(case, told), *([case.known_failure.meaning] if case.known_failure else [])]
+    meaning = [case.known_failure.meaning] if case.known_failure else []
+    more = [*why_they_parted(case), *_named_hosts(case, told), *meaning]
     return " ".join((told if told.endswith((".", "!", "?")) or not more else told + ".", *more))
 
 

@@ -6,7 +6,7 @@ from postmortem.model.explanation import Point
 from postmortem.model.facts import Actor, BlockerKind, Doing, GaveUp, Reached, Stepped, alike
 from postmortem.model.faults import FaultKind
 from postmortem.model.reports import TimeoutOf
-from postmortem.wording.activities import doing_and_where, doing_phrase, side_threads
+from postmortem.wording.activities import doing_and_where, doing_phrase, other_end, side_threads
 from postmortem.wording.case import Case
 from postmortem.wording.english import counted, duration, sentence
 from postmortem.wording.operations import op_label, op_title
@@ -46,6 +46,8 @@ def _what_holds_it(case: Case) -> str:
     if holder:
         pid = "" if holder.actor.number is None else f" (pid {holder.actor.ids.pid})"
         return f"The lock is held by {case.owners([holder])}{pid}, which is {doing_and_where(holder)}."
+    if blocker and (sentence_on_it := other_end(blocker)):
+        return sentence_on_it
     told = side_threads(blocker) if blocker else []
     is_gil = blocker is not None and blocker.kind is BlockerKind.GIL
     return " ".join(text for _, text in (told[:1] if is_gil else told))
@@ -75,6 +77,15 @@ def _not_yet_there(case: Case) -> str:
     goal = op_title(case.explanation.op)
     return (
         f"{case.subject} {case.verb('has', 'have')} not yet reached {goal}; {_victims_wait(case)}. {_whereabouts(case)}"
+    )
+
+
+def _long_call(case: Case) -> str:
+    doing = case.explanation.lead(Doing)
+    return (
+        f"{case.subject} {case.verb('is', 'are')} busy on the CPU in one call, {at(doing.location)}, and "
+        f"{_victims_wait(case)} in {op_title(case.explanation.op)}. That call did not return in "
+        f"{duration(doing.seconds or 0)}. From outside, nothing shows whether it ever will."
     )
 
 
@@ -184,7 +195,11 @@ SENTENCES: dict[FaultKind, Callable[[Case], str]] = {
     FaultKind.DATA_STALL: _own_stall,
     FaultKind.INPUT_TIMEOUT: _input_timeout,
     FaultKind.LOADER_STUCK: lambda case: f"The job waits for input. {_what_holds_it(case)}",
+    FaultKind.DEAD_PRODUCER: _own_stall,
     FaultKind.IO_STALL: _own_stall,
+    FaultKind.FULL_PIPE: _own_stall,
+    FaultKind.FORKED_LOCK: _own_stall,
+    FaultKind.LONG_CALL: _long_call,
     FaultKind.CHECKPOINT_STALL: _own_stall,
     FaultKind.WARNED_OF_STORAGE: lambda case: f"A process waits in the kernel, most often for storage: {case.message}",
     FaultKind.FILE_LOCK: _own_stall,

@@ -31,6 +31,8 @@ def _dispute(case: Case) -> str:
         return f"All wait {at(explanation.place)}, but {_AT_ONE_PLACE[quantity]}"
     if quantity in (Quantity.RING_STEP, Quantity.GRAPH, Quantity.NEW_GRAPH):
         return f"The {case.nouns}' graphs differ"
+    if quantity is Quantity.SETTING:
+        return f"The {case.nouns} differ in a setting that must be the same"
     if explanation.kind is FaultKind.DIFFERENT_ORDER:
         return f"The {case.nouns} wait for each other in a cycle"
     return f"The {case.nouns} wait at different calls"
@@ -46,8 +48,8 @@ def _out_of_step(case: Case) -> str:
         return f"{_dispute(case)}. {sentence(_sides(case))}. No side is the majority, so none is blamed."
     if recorded := _recorded_entries(explanation):
         return _by_rings(case, *recorded)
-    peers = counted(len(explanation.sides[-1].actors), f"other {case.noun}")
-    return f"{case.subject} {case.verb('is', 'are')} out of step with {peers}. {_dispute(case)}: {_sides(case)}."
+    is_or_are = case.verb("is", "are")
+    return f"{case.subject} {is_or_are} out of step with {_peers(case)}. {_dispute(case)}: {_sides(case)}."
 
 
 def _master_only(case: Case) -> str:
@@ -70,6 +72,44 @@ def _left_loop(case: Case) -> str:
         return _out_of_step(case)
     where = f"{case.verb('It is', 'They are')} {doing_and_where(odd.doing)}." if odd.doing else ""
     return f"{case.subject} left the loop early; the others wait for one more step. {where}"
+
+
+def _peers(case: Case) -> str:
+    return counted(len(case.explanation.sides[-1].actors), f"other {case.noun}")
+
+
+def _skipped_call(case: Case) -> str:
+    parting = case.explanation.parting
+    call = (parting.skipped if parting else "") or "a collective"
+    how = "caught an error and skipped" if case.explanation.kind is FaultKind.SKIPPED_AFTER_ERROR else "skipped"
+    return f"{case.subject} {how} {call}, and so {case.verb('is', 'are')} out of step with {_peers(case)}."
+
+
+def _conditional_call(case: Case) -> str:
+    odd = case.explanation.sides[0]
+    where = f": {case.verb('it is', 'they are')} {doing_and_where(odd.doing)}" if odd.doing else ""
+    return f"{case.subject} made a call that {_peers(case)} did not{where}."
+
+
+def _unused_parameters(case: Case) -> str:
+    return (
+        f"On {case.who} some parameters got no gradient, so DDP never reduced their bucket, and {_peers(case)} "
+        f"{verb(len(case.explanation.sides[-1].actors), 'waits', 'wait')} for that in backward."
+    )
+
+
+def _buffer_broadcast(case: Case) -> str:
+    return (
+        f"{case.subject} alone {case.verb('runs', 'run')} the model through DDP's wrapper, "
+        f"{at(case.explanation.place)}, and its forward broadcasts the buffers, which needs every {case.noun}."
+    )
+
+
+def _different_settings(case: Case) -> str:
+    if not case.explanation.culprits:
+        return _out_of_step(case)
+    has = case.verb("has", "have")
+    return f"{case.subject} {has} another setting than {_peers(case)}, and so {case.verb('makes', 'make')} other calls."
 
 
 def _recorded_entries(explanation: Explanation) -> tuple[RingEntry, RingEntry] | None:
@@ -130,6 +170,13 @@ SENTENCES: dict[FaultKind, Callable[[Case], str]] = {
     FaultKind.MASTER_ONLY: _master_only,
     FaultKind.MASTER_ONLY_SAVE: _master_only,
     FaultKind.LEFT_LOOP: _left_loop,
+    FaultKind.STOPPED_EARLY: _left_loop,
+    FaultKind.SKIPPED_CALL: _skipped_call,
+    FaultKind.SKIPPED_AFTER_ERROR: _skipped_call,
+    FaultKind.CONDITIONAL_CALL: _conditional_call,
+    FaultKind.UNUSED_PARAMETERS: _unused_parameters,
+    FaultKind.BUFFER_BROADCAST: _buffer_broadcast,
+    FaultKind.DIFFERENT_SETTINGS: _different_settings,
     FaultKind.DIFFERENT_PROGRAMS: lambda case: f"The {case.nouns} ran different programs: {case.message}",
     FaultKind.UNEVEN_SPLITS: _uneven_splits,
     FaultKind.RAISED_MISMATCH: _raised_mismatch,

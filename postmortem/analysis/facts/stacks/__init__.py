@@ -8,6 +8,7 @@ from postmortem.activity.ownership import location_of
 from postmortem.analysis.facts.actors import Actors
 from postmortem.analysis.facts.outline import JobOutline
 from postmortem.analysis.facts.stacks import blockers, counters
+from postmortem.analysis.facts.stacks.output import output_by_rank
 from postmortem.analysis.facts.stacks.rank_doing import doing_of
 from postmortem.analysis.facts.stacks.thread_activity import activity_of
 from postmortem.analysis.facts.stacks.threads import RankSamples, main_thread, samples_of
@@ -22,6 +23,8 @@ _WITNESSES = 16
 def facts(job: Job, actors: Actors, outline: JobOutline) -> Iterator[Fact]:
     sampled = [samples_of(actor, actor.rank, outline) for actor in outline.ranks if actor.rank]
     doings = [doing_of(samples, outline) for samples in sampled]
+    if outputs := output_by_rank(job.output_tails, outline.ranks):
+        doings = [replace(doing, output=outputs.get(doing.actor)) for doing in doings]
     if any(max(counters.in_flight(samples), default=0) for samples in sampled):
         doings = [_by_its_device(doing, samples) for samples, doing in zip(sampled, doings, strict=True)]
     arrived = [samples for samples, doing in zip(sampled, doings, strict=True) if doing.activity.is_at_sync_point]
@@ -49,7 +52,7 @@ def _with_blocker(doing: Doing, samples: RankSamples, harmless: set[object], job
         return doing
     own = [thread for key, thread in blockers.side_threads(samples.last, job.code) if key not in harmless]
     activity, blocker = blockers.follow_wait(doing.activity, samples, own, job.code)
-    return replace(doing, activity=activity, on=blocker)
+    return replace(doing, activity=activity, on=blockers.dead_producer(doing, samples) or blocker)
 
 
 def _other_processes(job: Job, actors: Actors) -> Iterator[Doing]:

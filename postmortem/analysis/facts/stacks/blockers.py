@@ -12,7 +12,7 @@ from postmortem.analysis.facts.stacks.threads import RankSamples, main_thread, o
 from postmortem.knowledge import python, torch, torch_xla
 from postmortem.knowledge.acts import Act
 from postmortem.knowledge.framework import Mark
-from postmortem.model.facts import Blocker, BlockerKind, SideThread
+from postmortem.model.facts import Blocker, BlockerKind, Doing, SideThread
 from postmortem.model.job import Sample
 
 _MOST_WAITERS = 3
@@ -46,9 +46,32 @@ def follow_wait(
     if activity.state == "waiting" and others and all(map(_waits_for_lock, others)):
         deadlock = replace(_thread_lock(others), location=location_of(others[0].stack))
         return activity._replace(state="waiting-for-lock"), deadlock
+    if activity.act is Act.THREAD and (communicating := _thread_in_a_collective(samples.last, code)):
+        return communicating.activity, Blocker(BlockerKind.THREAD, holder=communicating)
     if activity.act in (Act.THREAD, Act.THREADS_AT_EXIT) and len(others) == 1:
         return _through_thread(activity, others[0])
     return activity, None
+
+
+def _thread_in_a_collective(own: ThreadSample, code: Code) -> SideThread | None:
+    """A library's thread, such as that of a checkpoint which is saved in the background."""
+    others = (thread for thread in python_threads(own.sample) if thread.python is not own.python)
+    busy = (thread.as_side_thread(activity_of(thread, code, is_lazy=False)) for thread in others)
+    return next((thread for thread in busy if thread.activity.state == "in-collective"), None)
+
+
+def dead_producer(doing: Doing, samples: RankSamples) -> Blocker | None:
+    """For a rank that waits on a queue or an event: a task of its own that has raised, and that no thread runs now."""
+    if doing.activity.act not in (Act.EMPTY_QUEUE, Act.EVENT, Act.FULL_QUEUE):
+        return None
+    sample = samples.last.sample
+    running = {frame[:2] for thread in sample.python for frame in user_frames(thread.frames)}
+    kept, printed = sample.variables.dead_tasks if sample.variables else (), doing.output
+    for task in (*kept, *reversed(printed.dead_threads if printed else ())):
+        frames = user_frames(task.frames)
+        if frames and frames[-1][:2] not in running:
+            return Blocker(BlockerKind.DEAD_PRODUCER, location=frames[0], dead=task)
+    return None
 
 
 def _through_thread(activity: Activity, thread: SideThread) -> tuple[Activity, Blocker]:
@@ -72,6 +95,8 @@ def _file(activity: Activity, thread: ThreadSample) -> Blocker | None:
     path = thread.task.target if thread.task else None
     if activity.act is Act.FILE_LOCK or (thread.task and thread.task.lock_holder):
         return Blocker(BlockerKind.FILE_LOCK, path)
+    if thread.task and thread.task.pipe_reader:
+        return Blocker(BlockerKind.PIPE_READER, path, reader=thread.task.pipe_reader)
     return Blocker(BlockerKind.FILE, path) if path else None
 
 
@@ -105,8 +130,17 @@ def held_worker(worker: ThreadSample, code: Code, pid: int | None = None) -> Blo
     activity = _worker_activity(worker, code)
     if activity is None:
         return None
+    if activity.act is Act.THREAD_LOCK and _is_alone_since_its_fork(worker):
+        activity = Activity.of(Act.LOCK_AFTER_FORK)
     location = next(iter(user_frames(worker.frames)), None)
     return Blocker(BlockerKind.LOADER, holder=worker.as_side_thread(activity, pid), location=location)
+
+
+def _is_alone_since_its_fork(worker: ThreadSample) -> bool:
+    """Then no thread is there to release the lock that it waits for, unless another process shares that."""
+    frames = (*worker.frames, *worker.native_frames)
+    is_shared = any(python.SHARED_LOCK.search(f"{frame.file} {frame.function}") for frame in frames)
+    return holds(worker.frames, python.FORK) and not is_shared and not other_user_threads(worker)
 
 
 def _worker_activity(worker: ThreadSample, code: Code) -> Activity | None:

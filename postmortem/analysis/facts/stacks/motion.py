@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from postmortem.activity.blocks import Code, enclosing
-from postmortem.activity.classify import Activity, is_computing, is_preparing
+from postmortem.activity.classify import Activity
 from postmortem.activity.frames import Frame
 from postmortem.activity.movement import (
     Variable,
@@ -25,7 +25,6 @@ _STILL_SECONDS = 2.0
 _STILL_SHARE = 0.7
 _BUSY_SHARE = 0.1
 _COMPLETED, _LAUNCHED = "completed", "launched"
-_CHECKPOINT_BYTES = 1 << 20
 
 
 def span(history: list[ThreadSample]) -> float | None:
@@ -61,13 +60,15 @@ def _loop_targets(frame: Frame, code: Code) -> list[str]:
     return [name for header in enclosing(frame, code) for name in header.targets]
 
 
-def turns(thread: ThreadSample, code: Code) -> dict[Variable, int]:
-    """The counters of the user's loops that a thread is in, outermost first."""
+def turns(thread: ThreadSample, code: Code, by_name: bool = True) -> dict[Variable, int]:
+    """The counters of the user's loops that a thread is in, outermost first. Without `by_name`, only of `for` loops."""
     found = {}
     for index in reversed(user_indexes(thread.frames)):
         frame, numbers = thread.frames[index], thread.numbers_in(index)
-        for name in loop_counters(numbers, _loop_targets(frame, code)) if numbers else ():
-            found[frame.function, name] = numbers[name]
+        targets = _loop_targets(frame, code) if numbers else []
+        for name in loop_counters(numbers, targets):
+            if by_name or name in targets:
+                found[frame.function, name] = numbers[name]
     return found
 
 
@@ -137,18 +138,3 @@ def _works_between_waits(history: list[ThreadSample]) -> bool:
         return False
     gains = [after.cpu_seconds - before.cpu_seconds for before, after in pairwise(tasks)]
     return sum(gains) > _BUSY_SHARE * seconds and gains[-1] > 0
-
-
-def is_working_through(history: list[ThreadSample], activity: Activity, is_moving: bool) -> bool:
-    """Whether a rank gets on with real work, such as a checkpoint, an evaluation or its imports."""
-    if not history or activity.state not in ("running", "waiting-for-io", "waiting-for-data"):
-        return False
-    if _bytes_moved(history[-2:]) and _bytes_moved(history) > _CHECKPOINT_BYTES:
-        return True
-    return is_moving and (is_preparing(history[-1].frames) or any(is_computing(thread.frames) for thread in history))
-
-
-def _bytes_moved(history: list[ThreadSample]) -> int:
-    states = [thread.sample.state for thread in history if thread.sample.state]
-    totals = [(state.read_bytes or 0) + (state.written_bytes or 0) for state in states]
-    return totals[-1] - totals[0] if totals else 0

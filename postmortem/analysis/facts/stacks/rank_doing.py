@@ -6,7 +6,7 @@ from postmortem.activity.classify import Activity, read_native
 from postmortem.activity.frames import holds, last_name
 from postmortem.activity.ownership import location_of
 from postmortem.analysis.facts.outline import JobOutline
-from postmortem.analysis.facts.stacks import motion
+from postmortem.analysis.facts.stacks import motion, work
 from postmortem.analysis.facts.stacks.gil import gil_effect
 from postmortem.analysis.facts.stacks.thread_activity import activity_of
 from postmortem.analysis.facts.stacks.thread_sample import ThreadSample
@@ -15,7 +15,7 @@ from postmortem.knowledge import python, torch_xla
 from postmortem.knowledge.acts import Act
 from postmortem.model.clock import Time
 from postmortem.model.events import GAVE_UP, Failure
-from postmortem.model.facts import Basis, Doing, Observation
+from postmortem.model.facts import Basis, Doing, FrameValues, Observation
 from postmortem.model.job import Process, Rank, Sample
 from postmortem.model.stacks import Thread
 
@@ -39,13 +39,15 @@ def doing_of(samples: RankSamples, outline: JobOutline) -> Doing:
         last.native,
         location=None if activity.state in ("finished", "gone") else location_of(last.frames or last.native_frames),
         numbers=motion.numbers_of(last),
+        variables=_variables(samples),
         on=blocker,
         collective_under_way=_collective_under_way(process) if activity.may_wait_for_peers else "",
         task=last.task,
         task_source=last.sample.state.source if last.sample.state else None,
         is_alive=_was_seen_alive(process),
         is_moving=is_moving,
-        is_working=motion.is_working_through(samples.history, activity, is_moving),
+        is_working=work.is_working(samples, activity, is_moving, outline.code),
+        is_in_a_long_call=not is_moving and work.is_in_a_long_call(samples, activity, outline.code),
         history=tuple(_observe(thread, outline) for thread in samples.history),
         seconds=motion.span(samples.history),
     )
@@ -59,6 +61,14 @@ def _basis(last: ThreadSample, process: Process) -> Basis:
     return Basis(source, Time(seconds=last.sample.time, is_exact=True, host=process.who.host), is_sampled=True)
 
 
+def _variables(samples: RankSamples) -> FrameValues | None:
+    stored, thread = samples.last.sample.variables, samples.last
+    key = (thread.python and thread.python.pthread) or (thread.task and thread.task.pthread) or 0
+    if stored is None or not (key in stored.values or key in stored.trainer_steps):
+        return None
+    return FrameValues(stored.source, stored.values.get(key, {}), stored.trainer_steps.get(key))
+
+
 def _at_its_exception(doing: Doing, rank: Rank) -> Doing:
     """A rank that has raised no longer stands where it did."""
     if rank.raised is None:
@@ -66,7 +76,12 @@ def _at_its_exception(doing: Doing, rank: Rank) -> Doing:
     frames, source = rank.raised.frames, rank.raised.source
     basis = doing.basis._replace(source=source, lines=(rank.raised.text,))
     return replace(
-        doing, basis=basis, python=Thread("python", frames, source), location=location_of(frames), numbers={}
+        doing,
+        basis=basis,
+        python=Thread("python", frames, source),
+        location=location_of(frames),
+        numbers={},
+        variables=None,
     )
 
 

@@ -1,0 +1,23 @@
+"""What sets the culprits of a hang apart from their peers: the values that differ, and what they alone printed."""
+
+from dataclasses import replace
+
+from postmortem.analysis.graph import Graph
+from postmortem.analysis.parting.differences import differences
+from postmortem.analysis.parting.printed import last_words
+from postmortem.model.explanation import Explanation
+
+_ENOUGH_PEERS = 64
+
+
+def with_contrast(graph: Graph, explanation: Explanation) -> Explanation:
+    sides, parting = explanation.sides, explanation.parting
+    odd = explanation.culprits or (sides[-1].actors if sides else ())
+    if explanation.kind.outcome != "hang" or not odd:
+        return explanation
+    mine, blamed = list(map(graph.facts.doing, odd)), set(odd)
+    peers = [doing for doing in graph.facts.seen if doing.actor not in blamed]
+    # A rank that is merely held up differs from its peers in whatever they have set since.
+    values = differences(graph.job, mine, peers, parting.tested if parting else ()) if sides or parting else []
+    printed = (parting and parting.printout) or last_words(mine[0], peers[:_ENOUGH_PEERS])
+    return replace(explanation, differences=tuple(values), last_words=printed if explanation.culprits else None)
