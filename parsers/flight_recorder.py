@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from postmortem.knowledge import torch
 from postmortem.knowledge.torch import RECORDER_SETTING
 from postmortem.model.common import Gap, ProcessIds, Source
 from postmortem.model.findings import Finding
@@ -58,7 +59,7 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
         if collecting:
             gc.enable()
     if groups:
-        yield Progress(ProcessIds(), Source(name), "Flight Recorder", groups)
+        yield Progress(ProcessIds(), Source(name), torch.RECORDER, groups)
     else:
         yield Gap(
             f"The collectives in {name}",

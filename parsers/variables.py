@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from postmortem.model.common import Gap, ProcessIds, Source
 from postmortem.model.findings import Finding
-from postmortem.model.progress import DeadTask, Variables
+from postmortem.model.progress import DeadTask, TrainerState, Variables
 from postmortem.parsers.checked import of_type, table
 from postmortem.parsers.collectives import frames_of
 from postmortem.parsers.document import DocumentFormat
@@ -22,18 +22,19 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
         yield Gap(name, "It was written by another version of postmortem.", "Report with the version that collected.")
         return
     by_thread: dict[int, dict[str, dict[str, str]]] = {}
-    steps: dict[int, int] = {}
+    trainers: dict[int, TrainerState] = {}
     for frame in stored["frames"]:
         thread, values = of_type(frame["thread"], int), table(frame["values"], str)
         if frame["function"] == variables.TRAINER:
-            steps[thread] = int(values["step"])
+            step = int(values[variables.STEP]) if variables.STEP in values else None
+            trainers[thread] = TrainerState(step, has_run_out=values.get(variables.BATCHES) == "0")
         else:
             by_thread.setdefault(thread, {}).setdefault(of_type(frame["function"], str), values)
     dead = tuple(
         DeadTask(of_type(failure["exception"], str), frames_of(failure["frames"]), source, future)
         for future, failure in table(stored["failed_futures"], dict).items()
     )
-    yield Variables(ProcessIds(), source, by_thread, steps, dead)
+    yield Variables(ProcessIds(), source, by_thread, trainers, dead)
 
 
 DOCUMENT = DocumentFormat("variables", _recognises, _parse)

@@ -4,8 +4,7 @@ import gc
 import os
 from collections.abc import Sequence
 
-from postmortem.analysis.diagnose import diagnose_job
-from postmortem.evidence.join import join
+from postmortem.api.jobs import diagnose_worst
 from postmortem.evidence.reading import read
 from postmortem.model.diagnosis import Diagnosis
 
@@ -15,6 +14,8 @@ Path = str | os.PathLike[str]
 def diagnose(paths: Path | Sequence[Path], job: str | None = None) -> Diagnosis:
     """Diagnose the newest job in `paths` (folders, files, archives, `-`), or the one whose id is `job`.
 
+    Of several jobs that were alive together, it takes the worst.
+
     Raises `PostmortemError` if nothing in them can be read.
     """
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
@@ -22,7 +23,7 @@ def diagnose(paths: Path | Sequence[Path], job: str | None = None) -> Diagnosis:
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return diagnose_job(join(read(names), job))
+        return diagnose_worst(list(read(names)), job)
     finally:
         if collecting:
             gc.enable()

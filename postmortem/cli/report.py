@@ -42,9 +42,7 @@ _STANDARD_OUTPUT = ("-", "/dev/stdout")
 Paths = Annotated[
     list[str], typer.Argument(metavar="PATH...", help="Dump folders, logs, pastes or archives; - for standard input.")
 ]
-Job = Annotated[
-    str | None, typer.Option(metavar="ID", help="Which job, where the input holds several: not the newest.")
-]
+Job = Annotated[str | None, typer.Option(metavar="ID", help="Which job, where the input holds several.")]
 NoRedact = Annotated[bool, typer.Option("--no-redact", help="Leave secrets and user names in.")]
 Anonymize = Annotated[bool, typer.Option("--anonymize", help="Also replace host names and addresses.")]
 

@@ -6,11 +6,13 @@ from postmortem.evidence.filing import AboutProcess, add_to_process, add_to_samp
 from postmortem.model.common import ProcessIds, Source
 from postmortem.model.findings import Finding
 from postmortem.model.job import Process, Sample
+from postmortem.model.stacks import StackDump
 from postmortem.model.system import Capture
 from postmortem.schema.layout import Place, process_folder
 
 # A start time is worked out from the boot time, which drifts as the clock is adjusted.
 _SAME_START_SECONDS = 2.0
+_AFTER_ALL_SAMPLES = 1 << 30
 
 
 @dataclass(eq=False)
@@ -42,7 +44,9 @@ class CaptureFindings:
         if isinstance(finding, AboutProcess):
             add_to_process(process, finding)
         else:
-            add_to_sample(process, self.samples.setdefault(pid, {}).setdefault(number or 0, Sample()), finding)
+            is_fatal = isinstance(finding, StackDump) and finding.fatal_signal
+            index = _AFTER_ALL_SAMPLES if is_fatal and number is None else number or 0
+            add_to_sample(process, self.samples.setdefault(pid, {}).setdefault(index, Sample()), finding)
 
 
 def close_folders(folders: list[CaptureFindings]) -> list[Process]:

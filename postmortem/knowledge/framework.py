@@ -89,6 +89,8 @@ class Trainer(NamedTuple):
     step_variables: tuple[str, ...] = ()
     counters: tuple[str, ...] = ()
     """Where one of its frames has the number of steps done: a variable, and then attributes."""
+    batches: tuple[str, ...] = ()
+    """The variables that hold the batches of a step, and are empty once the data has run out."""
 
 
 class Framework(NamedTuple):

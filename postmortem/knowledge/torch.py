@@ -30,6 +30,7 @@ DDP_FINDS_UNUSED = "find_unused_parameters"
 
 DEFAULT_GROUP = "0"
 DEFAULT_GROUP_DESCRIPTION = "default_pg"
+RECORDER = "Flight Recorder"
 RECORDER_SETTING = "TORCH_FR_BUFFER_SIZE=2000 (up to torch 2.7, TORCH_NCCL_TRACE_BUFFER_SIZE=2000)"
 GRACE_SECONDS = 30.0
 """How long torchrun waits between its SIGTERM and its SIGKILL."""

@@ -21,6 +21,7 @@ FRAMEWORK = Framework(
             ),
             step_variables=("step",),
             counters=("self.state.global_step",),
+            batches=("batch_samples",),
         ),
     ),
     all_must_call=(Functions("transformers/trainer.py", "save_model|evaluate|predict|_save_checkpoint", "trainer.{}"),),

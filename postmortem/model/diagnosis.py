@@ -196,12 +196,23 @@ class Moment:
 
 
 @dataclass(frozen=True, slots=True)
+class JobView:
+    id: str
+    command: str
+    outcome: Outcome
+    cause: Cause
+    summary: str
+
+
+@dataclass(frozen=True, slots=True)
 class Diagnosis:
     verdict: Verdict
     noun: Noun = "rank"
     """What this job's users call a rank."""
     job: str = ""
     other_jobs: tuple[str, ...] = ()
+    jobs: tuple[JobView, ...] = ()
+    """This one and those that were alive together with it, the worst first. Empty where it was alone."""
     named_hosts: tuple[str, ...] = ()
     """Every host that the evidence names, with a rank or without, so that anonymizing misses none."""
     ranks: tuple[RankView, ...] = ()

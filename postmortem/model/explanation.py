@@ -174,6 +174,7 @@ class Point(enum.Enum):
     SIGNALLED = enum.auto()
     INTERRUPTED = enum.auto()
     ENDED_IN_ORDER = enum.auto()
+    NOT_LISTED = enum.auto()
     LAST_STEP = enum.auto()
     LAST_LINE = enum.auto()
     STILL_AT_WORK = enum.auto()

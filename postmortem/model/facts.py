@@ -16,7 +16,7 @@ from postmortem.knowledge.acts import Act
 from postmortem.model.clock import UNKNOWN_TIME, Time
 from postmortem.model.common import ProcessIds, Source
 from postmortem.model.job import Rank
-from postmortem.model.progress import Collective, DeadTask, DeviceQueue, GroupProgress
+from postmortem.model.progress import Collective, DeadTask, DeviceQueue, GroupProgress, TrainerState
 from postmortem.model.recorded import RingEntry
 from postmortem.model.reports import (
     EndReason,
@@ -120,8 +120,7 @@ class FrameValues(NamedTuple):
     source: Source
     by_function: Mapping[str, Mapping[str, str]]
     """Innermost first."""
-    trainer_step: int | None = None
-    """How many steps its trainer has done."""
+    trainer: TrainerState
 
 
 class RankOutput(NamedTuple):
@@ -189,7 +188,7 @@ class Doing(Fact):
 
     @property
     def trainer_step(self) -> int | None:
-        return self.variables.trainer_step if self.variables else None
+        return self.variables.trainer.step if self.variables else None
 
     @property
     def is_elsewhere(self) -> bool:

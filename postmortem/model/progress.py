@@ -177,6 +177,13 @@ class DeadTask(NamedTuple):
     """The variable whose future keeps the exception. Empty for a thread, which prints it."""
 
 
+class TrainerState(NamedTuple):
+    step: int | None = None
+    """How many it has done."""
+    has_run_out: bool = False
+    """Whether its data gave no batch for the next."""
+
+
 @dataclass(frozen=True, slots=True)
 class Variables:
     """What the job's own frames held."""
@@ -185,6 +192,6 @@ class Variables:
     source: Source
     values: Mapping[int, Mapping[str, Mapping[str, str]]]
     """By pthread id, function and expression. `schema/variables.py` says how each is spelled."""
-    trainer_steps: Mapping[int, int] = field(default_factory=dict)
+    trainers: Mapping[int, TrainerState] = field(default_factory=dict)
     """By pthread id."""
     dead_tasks: tuple[DeadTask, ...] = ()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from typing import Sequence
 
 from postmortem.activity.roles import role_in
@@ -173,6 +174,9 @@ class Sampler:
 
     def _write_source_and_variables(self) -> None:
         """The source tells which variables matter. The variables may hold an exception, whose lines are wanted too."""
+        for process in self.ranks[:1]:
+            imported = within(2, partial(memory.read_imported_files, process.pid))
+            self._excerpts.note_imported(imported if isinstance(imported, list) else [], f"/proc/{process.pid}")
         record = self._write_source()
         names, sample = names_in(record), self._folder.manifest.samples - 1
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import time
 from typing import AbstractSet, Any, Iterable, Iterator
 
 from postmortem.activity.blocks import headers_above
@@ -17,6 +18,8 @@ from postmortem.schema.statements import StoredStatement
 
 _LINES_AROUND = 5
 _LINES_OF_A_JUMP = 4
+_MOST_IMPORTED = 64
+_SECONDS_FOR_IMPORTED = 1.5
 _LARGEST_FILE = 4 << 20
 _LONGEST_LINE = 300
 _LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=!@#$%^&*-]{10,}")
@@ -45,6 +48,13 @@ class Excerpts:
 
         json.loads(reading, object_hook=see)
 
+    def note_imported(self, files: Iterable[str], process_folder: str) -> None:
+        """Of these only the few statements are kept that may have sent a rank another way."""
+        for file in list(files)[:_MOST_IMPORTED]:
+            self._wanted.setdefault(file, set())
+            self._functions.setdefault(file, set())
+            self._readers.setdefault(file, set()).add(process_folder)
+
     def want(self, file: str, function: str, line: int, process_folder: str) -> None:
         if file.endswith(".py") and is_users_file(file):
             self.has_grown |= line not in self._wanted.setdefault(file, set())
@@ -59,9 +69,12 @@ class Excerpts:
             return secrets.scrub(_hide_strings(text, local_strings), known_secrets)[:_LONGEST_LINE]
 
         record, self.has_grown = SourceRecord({}), False
-        for file, wanted in self._wanted.items():
+        deadline = time.monotonic() + _SECONDS_FOR_IMPORTED
+        for file, wanted in sorted(self._wanted.items(), key=lambda item: not item[1]):
+            if not wanted and time.monotonic() > deadline:
+                break
             lines = next(filter(None, (_read_lines(reader, file) for reader in sorted(self._readers[file]))), [])
-            statements = statements_of(lines, self._functions[file])
+            statements = [each.copy() for each in statements_of(tuple(lines), frozenset(self._functions[file]))]
             numbers = {number for line in wanted for number in _context(lines, line)}
             numbers.update(number for statement in statements for number in _telling_lines(statement))
             for statement in statements:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from typing import AbstractSet, Iterator, Sequence
+from functools import lru_cache
+from typing import Iterator, Sequence
 
 from postmortem.knowledge import code
 from postmortem.schema.statements import MODULE, StoredStatement
@@ -20,7 +21,8 @@ _LOOPS = (ast.For, ast.AsyncFor)
 _ASSIGNMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign)
 
 
-def statements_of(lines: Sequence[str], on_stacks: AbstractSet[str]) -> list[StoredStatement]:
+@lru_cache(maxsize=128)
+def statements_of(lines: tuple[str, ...], on_stacks: frozenset[str]) -> list[StoredStatement]:
     """Those of the functions that are on some stack, and the few elsewhere that may have sent a rank there.
 
     None of a file that is too long, or whose syntax this Python does not know.

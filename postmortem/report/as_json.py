@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from postmortem.activity.frames import Frame
 from postmortem.model.diagnosis import PartingView, ShownFrame, Verdict
@@ -26,6 +27,7 @@ def render(context: ReportContext) -> str:
         "verdict": json.dumps(_verdict(diagnosis.verdict), indent=2).replace("\n", "\n  "),
         "job": json.dumps(diagnosis.job or None),
         "other_jobs": json.dumps(diagnosis.other_jobs),
+        "jobs": _one_a_line([asdict(job) for job in diagnosis.jobs]),
         "redacted": json.dumps(context.removed),
         "ranks": _one_a_line(ranks),
         "stack_groups": _one_a_line(groups),

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterable, Iterator
 
-from postmortem.model.diagnosis import Claim, Diagnosis, Moment, ProgressView, StackGroup
+from postmortem.model.diagnosis import Claim, Diagnosis, JobView, Moment, ProgressView, StackGroup
 from postmortem.report import excerpts, wording
 from postmortem.report.context import Cohort, ReportContext
 from postmortem.report.memory_chart import memory_story
@@ -31,6 +31,7 @@ def render(context: ReportContext) -> str:
         _MARKER,
         *_opening(context),
         _section("What to do", steps),
+        _section("Jobs that were alive together", list(map(_job, diagnosis.jobs))),
         _section("What happened", moments, len(diagnosis.timeline)),
         _section("Evidence", claims, len(diagnosis.verdict.evidence), 2 * _ROOM),
         _cohorts(context),
@@ -142,6 +143,14 @@ def _opening(context: ReportContext) -> Iterator[str]:
     yield "\n".join(f"- **{label}:** {value}" for label, value in rows.items() if value)
     if code := excerpts.code_around(context.diagnosis, 3):
         yield _fenced(f"{'>' if line.is_here else ' '} {line.number:>4} | {line.text[:160]}" for line in code)
+    if parting := verdict.parting:
+        where = _code(wording.short_place(parting.frame), 200)
+        values = (f"- {_code(each.name, 100)}: {_text(wording.by_value(each))}" for each in parting.values)
+        yield "\n".join((f"**{wording.parting_label(parting)}:** {where} {_code(parting.statement, 200)}", *values))
+
+
+def _job(job: JobView) -> str:
+    return f"- {_code(job.id, 120)} {_code(wording.short_command(job.command))} {_text(wording.job_line(job))}"
 
 
 def _moment(moment: Moment) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TextIO
 
-from postmortem.model.diagnosis import Diagnosis
+from postmortem.model.diagnosis import Diagnosis, PartingView
 from postmortem.report import wording
 from postmortem.report.context import ReportContext
 from postmortem.report.excerpts import code_around, folded_gaps, timeline_around_first
@@ -57,6 +57,8 @@ def _lines(context: ReportContext) -> Iterator[StyledLine]:
     yield StyledLine(verdict.summary, style="bold")
     yield from _section("", list(_who_and_where(context)))
     yield from _section("", list(_code(diagnosis)))
+    if verdict.parting:
+        yield from _section(wording.parting_label(verdict.parting), list(_parting(verdict.parting)))
     yield from _section("What to do", [StyledLine(step, f"  {n}. ") for n, step in enumerate(verdict.next_steps, 1)])
     yield from _section(context.extent, list(_cohorts(context)))
     yield from _section("What happened", list(_timeline(diagnosis)))
@@ -64,6 +66,7 @@ def _lines(context: ReportContext) -> Iterator[StyledLine]:
         yield from _section("Memory", [StyledLine(story, "  ")])
     yield from _section("Evidence", list(_evidence(diagnosis)))
     yield from _section("Not seen", list(_gaps(diagnosis)))
+    yield from _section("Jobs that were alive together", list(_jobs(diagnosis)))
     yield from _section("", list(_notes(context)))
 
 
@@ -99,6 +102,18 @@ def _code(diagnosis: Diagnosis) -> Iterator[StyledLine]:
         # The indentation goes in the lead, where wrapping leaves it alone.
         lead = f"  {'>' if is_here else ' '} {number:>5} | " + " " * min(40, len(text) - len(text.lstrip()))
         yield StyledLine(wording.clip(text.strip(), 200), lead, "bold" if is_here else "dim")
+
+
+def _parting(parting: PartingView) -> Iterator[StyledLine]:
+    yield StyledLine(wording.clip(parting.statement, 200), f"  {wording.short_place(parting.frame)}  ", "bold")
+    for variable in parting.values:
+        yield StyledLine(wording.by_value(variable), f"  {wording.clip(variable.name, 40)}: ")
+
+
+def _jobs(diagnosis: Diagnosis) -> Iterator[StyledLine]:
+    for job in diagnosis.jobs:
+        mark = ">" if job.id == diagnosis.job else " "
+        yield StyledLine(f"{job.id}  `{wording.short_command(job.command)}`  {wording.job_line(job)}", f"  {mark} ")
 
 
 def _cohorts(context: ReportContext) -> Iterator[StyledLine]:

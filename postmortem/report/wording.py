@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from postmortem.activity.frames import Frame
 from postmortem.knowledge.acts import State
-from postmortem.model.diagnosis import Cause, RankView, ShownFrame
+from postmortem.model.diagnosis import Cause, JobView, PartingView, RankView, ShownFrame, VariableView
 
 CAUSES: dict[Cause, str] = {
     "missed-collective": "missed collective",
@@ -102,3 +102,23 @@ def first_sentence(text: str) -> tuple[str, str]:
     """And the rest."""
     first, *rest = re.split(r"(?<=[^.]\.)(?<!\.\w\.) ", text, maxsplit=1)
     return first, "".join(rest)
+
+
+def job_line(job: JobView) -> str:
+    """The first sentence of its verdict."""
+    return f"{job.outcome.upper()}: {clip(first_sentence(job.summary)[0], 200)}"
+
+
+def parting_label(parting: PartingView) -> str:
+    return "Where they parted" if parting.is_proven else "Where they most likely parted"
+
+
+def by_value(variable: VariableView, most: int = 4) -> str:
+    """Such as `8 on rank 2; 4 on ranks 0, 1`."""
+    shown = [f"{held.value} on {held.holders}" for held in variable.by_value[:most]]
+    return "; ".join(shown) + f"; and {len(variable.by_value) - most:,} more" * (len(variable.by_value) > most)
+
+
+def short_command(command: str) -> str:
+    """Without the folders of its programs and scripts."""
+    return clip(" ".join(word.rpartition("/")[2] for word in command.replace("`", "'").split()), 160)

@@ -12,6 +12,8 @@ MARK = "postmortem_variables"
 VERSION = 1
 TRAINER = "<trainer>"
 """Stands for a function, where the values are a trainer's own."""
+STEP, BATCHES = "step", "batches"
+"""A trainer's values: the steps that it has done, and the batches that it has for the next."""
 
 
 class FrameValues(TypedDict):

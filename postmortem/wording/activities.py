@@ -97,7 +97,7 @@ def doing_phrase(doing: Doing) -> str:
 def doing_and_where(doing: Doing) -> str:
     """`sleeping, in publish(), train.py:88`."""
     hook = hook_on(doing.stack)
-    within = f" within {hook.trainer}'s {hook.function}" if hook else ""
+    within = f" within {hook.trainer}'s {hook.function.removeprefix(hook.trainer + '.')}" if hook else ""
     within += "" if doing.trainer_step is None else f" after step {doing.trainer_step:,}"
     is_told_with_blocker = doing.on is not None and doing.on.location == doing.location
     where = f", {at(doing.location)}" if doing.location and not is_told_with_blocker else ""
@@ -132,7 +132,7 @@ def blocker_detail(blocker: Blocker) -> str:
 def other_end(blocker: Blocker) -> str:
     """A sentence on the producer that has died, or the reader of a full pipe. Empty for any other blocker."""
     if blocker.dead:
-        kept = f" The future in {blocker.dead.future} keeps that, and nothing reads it." if blocker.dead.future else ""
+        kept = " Its future keeps that, and nothing reads it." if blocker.dead.future else ""
         return f"Its producer has died, {at(blocker.location)}, of {brief(blocker.dead.exception)}.{kept}"
     return f"That pipe is full: its reader, {blocker.reader}, does not take what is in it." if blocker.reader else ""
 

@@ -27,6 +27,9 @@ class Case:
     known_failure: KnownFailure | None = None
     has_coordinator_ids: bool = False
     """Whether the culprits go by the numbers of JAX's coordinator, which need not be those of the job's log."""
+    settings: frozenset[str] = frozenset()
+    """Those that the job has already."""
+    is_over: bool = False
 
     @property
     def nouns(self) -> str:

@@ -1,6 +1,6 @@
 """Where the ranks parted, the values that differ, and what the culprit printed, in words."""
 
-from postmortem.model.parting import CodeLine, Difference, Parting, Printout
+from postmortem.model.parting import CodeLine, Difference, Parting, PartingKind, Printout
 from postmortem.wording.case import Case
 from postmortem.wording.english import brief
 from postmortem.wording.places import place
@@ -12,12 +12,12 @@ _OBJECT = "<"
 
 def quoted(line: CodeLine, way: str = "") -> str:
     """`train.py:21, "if not ok: ... continue"`."""
-    jump = f" ... {way}" if way in _JUMPS and line.text.endswith(":") else ""
+    jump = f" ... {way}" if way in _JUMPS and line.text.endswith(":") and not line.text.startswith("for ") else ""
     return f'{place(line.frame)}, "{brief(line.text, 120)}{jump}"'
 
 
 def parted_at(case: Case, parting: Parting, line: CodeLine) -> str:
-    way = "" if parting.origin else parting.way
+    way = "" if parting.origin and parting.kind is PartingKind.END_OF_EPOCH else parting.way
     lead = f"The {case.nouns} parted" if parting.is_proven else "Most likely they parted"
     return f"{lead} at {quoted(line, way)}."
 
@@ -46,7 +46,7 @@ def why_they_parted(case: Case) -> list[str]:
     if parting and parting.line:
         told.append(parted_at(case, parting, parting.line))
         differing = (each for each in explanation.differences if len(each.holders) > 1)
-        told += [f"There {rank_by_rank(case, each)}." for each in differing if _is_tested(each, parting)][:1]
+        told += [f"The value of {rank_by_rank(case, each)}." for each in differing if _is_tested(each, parting)][:1]
     if printout:
         told.append(f"Earlier, {last_printed(case, printout)}")
     return told

@@ -28,7 +28,7 @@ def test_each_activity_has_a_phrase_and_each_point_a_claim():
 
 
 def test_every_piece_of_advice_can_be_filled_in():
-    words = dict.fromkeys(("who", "noun", "nouns", "place", "at", "pid"), "x")
+    words = dict.fromkeys(("who", "noun", "nouns", "place", "at", "fork", "pid"), "x")
     steps = [step for table in (ADVICE, *frameworks.ADVICE.values()) for steps in table.values() for step in steps]
 
     assert not [step for step in steps if "{" in getattr(step, "text", step).format(**words)]

@@ -33,6 +33,8 @@ class Plan:
         """How many batches this rank's share of the data holds."""
         if self.fault == "fewer-batches":
             return self.step if rank in self.culprits else self.step + 1
+        if self.fault == "skip-step":
+            return self.step + 3
         return self.step if self.fault in ("teardown", "epoch-end") else ENDLESS
 
     def begin_step(self, rank, step):

@@ -180,6 +180,13 @@ _JAX_POD = {
     "healthy": replace(JAX_POD, pace=PACE),
 }
 
+_SKIPS = {
+    "nccl": plant(NCCL, "skip-step", 0, 2, script="skip_nccl.py"),
+    "xla": plant(XLA, "skip-step", 2, script="skip_xla.py"),
+    "tpu": plant(TPU, "skip-step", 0, 1, 3, script="skip_xla.py"),
+    "jax": plant(JAX, "skip-step", 1, size=2, script="skip_jax.py"),
+}
+
 _FRAMEWORKS = {
     "lightning-lone-checkpoint": plant(LIGHTNING, "lone-checkpoint", 0),
     "lightning-lone-metric": plant(LIGHTNING, "lone-metric", 0),
@@ -220,5 +227,6 @@ SCENARIOS = {
     **{f"spmd-{name}": job for name, job in _SPMD.items()},
     **{f"jax-pod-{name}": job for name, job in _JAX_POD.items()},
     **{f"jax-{name}": job for name, job in _JAX.items()},
+    **{f"{name}-skip-step": job for name, job in _SKIPS.items()},
     **_FRAMEWORKS,
 }

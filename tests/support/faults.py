@@ -19,6 +19,9 @@ class Fault:
     is_traceable: bool = True
     """False where no host can tell whose it is, so that nobody may be blamed."""
 
+    parting: str | None = None
+    """The statement at which the ranks went apart."""
+
     @property
     def moves(self):
         return self.outcome in ("healthy", "slow")
@@ -55,6 +58,7 @@ FAULTS = {
     "breakpoint": Fault("hang", ("stopped",), "inspect_batch"),
     # Out of step.
     "fewer-batches": Fault("hang", ("early-exit",)),
+    "skip-step": Fault("hang", (*MISMATCHED, "early-exit"), mentions=("no usable row",), parting="if not rows:"),
     "lone-save": Fault("hang", ALONE, "save_checkpoint", "xm.save"),
     "lone-mesh-reduce": Fault("hang", ALONE, "log_accuracy", "xm.mesh_reduce"),
     "lone-checkpoint": Fault("hang", ALONE, "save_checkpoint"),

@@ -45,6 +45,7 @@ class Scenario:
             "also_acceptable": list(fault.causes[1:]),
             "culprits": sorted(self.culprits) if fault.is_traceable else [],
             "location": _locate(self.script, fault.function, fault.code) if is_placed else None,
+            "parting": fault.parting,
             "mentions": list(fault.mentions),
         }
 
@@ -82,6 +83,8 @@ def mistakes(verdict, expected):
         found.append(f"says {said}, not {right}")
     if expected["location"] and not _is_at(verdict["location"], expected["location"]):
         found.append(f"points to {verdict['location']}, not {expected['location']}")
+    if expected.get("parting") not in (None, (verdict["parting"] or {}).get("statement")):
+        found.append(f"has the ranks part at {verdict['parting']}")
     words = json.dumps([verdict["summary"], verdict["evidence"], verdict["next_steps"]])
     return found + [f"does not mention {word}" for word in expected["mentions"] if word not in words]
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from postmortem.analysis.facts.index import earliest, numbered_actors
+from postmortem.analysis.facts.index import earliest, last_step, numbered_actors
 from postmortem.analysis.graph import Graph, reports
 from postmortem.model.clock import before
 from postmortem.model.explanation import Explanation, Point, Strength, Support, Trouble
-from postmortem.model.facts import Ended, EndKind, GaveUp, Reason, Report
+from postmortem.model.facts import Actor, Ended, EndKind, Failed, GaveUp, Reason, Report, Stepped
 from postmortem.model.faults import FaultKind
-from postmortem.model.reports import FinishOf
+from postmortem.model.reports import FinishOf, Reporter
 
 _UNCAUGHT_EXCEPTION = 1
 """The status with which Python then exits."""
@@ -73,18 +73,45 @@ def lost_peer(graph: Graph) -> Iterator[Explanation]:
         )
         return
     left = [] if dead or not explanation.victims else _finished_alone(graph)
-    if not left:
+    unlisted = () if left or dead else _spared_by_its_launcher(graph, explanation.victims)
+    if left:
+        yield _left_its_peers(explanation, Support(Point.ENDED_IN_ORDER, tuple(left)))
+    elif unlisted:
+        listed = tuple(reports.root_causes(graph.facts))
+        missing = Support(Point.NOT_LISTED, listed, about=numbered_actors(unlisted))
+        yield _left_its_peers(explanation, Support(Point.LAST_STEP, unlisted), missing)
+    else:
         yield explanation
-        return
-    yield replace(
-        explanation,
+
+
+def _left_its_peers(lost: Explanation, own: Support, *more: Support) -> Explanation:
+    return replace(
+        lost,
         kind=FaultKind.LEFT_PEERS,
         strength=Strength.INFERRED,
-        facts=tuple(left),
-        culprits=numbered_actors(left),
+        facts=own.facts,
+        culprits=numbered_actors(own.facts),
         suspects=(),
-        support=(Support(Point.ENDED_IN_ORDER, tuple(left)), *explanation.support),
+        support=(own, *more, *lost.support),
     )
+
+
+def _spared_by_its_launcher(graph: Graph, victims: tuple[Actor, ...]) -> tuple[Stepped, ...]:
+    """The last step of the one rank that torchrun neither lists as failed nor had to end: it had exited with 0."""
+    facts, causes = graph.facts, reports.root_causes(graph.facts)
+    ends: list[Report] = [*facts.of(Ended), *facts.of(Failed)]
+    told = [fact for fact in ends if fact.reporter is Reporter.AGENT and fact.actor.is_identified]
+    if len(causes) != 1 or any(fact.actor.number is None and fact.actor.ids.pid for fact in told):
+        return ()
+    listed, file = numbered_actors(told), causes[0].basis.source.file
+    spared = [actor for actor in facts.ranks if actor not in listed and actor not in victims]
+    if len(spared) != 1 or any(actor.ids.rank != actor.ids.local_rank for actor in listed):
+        return ()
+    # A rank of another host is in another launcher's list.
+    is_local = (spared[0].number or 0) < (listed[-1].number or 0) if listed else False
+    is_local = is_local or (set(listed) >= set(victims) and spared[0].ids.task is None)
+    steps = [step for step in facts.of(Stepped) if step.actor is spared[0] and step.basis.source.file == file]
+    return last_step(steps) if is_local else ()
 
 
 def _finished_alone(graph: Graph) -> list[Ended]:

@@ -8,6 +8,7 @@ from postmortem.activity.blocks import Code
 from postmortem.activity.ownership import library_path
 from postmortem.analysis.facts.actors import Actors
 from postmortem.analysis.facts.platforms import platforms_of
+from postmortem.analysis.facts.settings import settings_of
 from postmortem.knowledge import FRAMEWORKS, torch, torch_xla
 from postmortem.knowledge.framework import Runtime
 from postmortem.model.common import Source
@@ -32,6 +33,7 @@ class JobOutline:
     """Whether the job itself says so, and we did not just count its launchers' children."""
     runtime: Runtime = torch.RUNTIME
     platforms: frozenset[Platform] = frozenset(Platform)
+    settings: frozenset[str] = frozenset()
     code: Code = field(default_factory=dict)
     code_sources: Mapping[str, Source] = field(default_factory=dict)
     statements: Mapping[str, Collection[Statement]] = field(default_factory=dict)
@@ -39,6 +41,8 @@ class JobOutline:
     blocks_in_collectives: bool = False
     """Whether a rank is known to stay in a collective until that ends, as under Gloo."""
     was_captured: bool = False
+    was_seen_to_end: bool = False
+    """By `run` or `watch`."""
     has_unreached_hosts: bool = False
     has_unlisted_groups: bool = False
     """Whether some source says that there are groups of which it tells nothing."""
@@ -56,11 +60,13 @@ def outline_of(job: Job, actors: Actors) -> JobOutline:
         size_is_stated=job.world_size is not None,
         runtime=runtime,
         platforms=platforms_of(job, runtime),
+        settings=settings_of(job),
         code=job.code,
         code_sources=job.code_sources,
         statements={file: sorted(found, key=lambda each: each.line) for file, found in job.statements.items()},
         blocks_in_collectives=not runtime.is_lazy and _uses_only_gloo(job),
         was_captured=bool(job.captures),
+        was_seen_to_end=any(run.ended for run in job.runs),
         has_unreached_hosts=any(capture.status != "seen" for capture in job.captures),
         has_unlisted_groups=any(progress.has_other_groups for sample in samples for progress in sample.progress),
     )

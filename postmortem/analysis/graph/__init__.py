@@ -5,7 +5,12 @@ from functools import cached_property
 from typing import TypeVar
 
 from postmortem.analysis.facts.index import Facts, earliest
-from postmortem.analysis.graph.advance import advances, was_advancing_when_interrupted, without_outdated_samples
+from postmortem.analysis.graph.advance import (
+    advances,
+    is_final,
+    was_advancing_when_interrupted,
+    without_outdated_samples,
+)
 from postmortem.analysis.graph.consequences import causes
 from postmortem.analysis.graph.waits import Waits
 from postmortem.model.facts import (
@@ -17,6 +22,7 @@ from postmortem.model.facts import (
     Failed,
     GaveUp,
     Reason,
+    Report,
     RunState,
     Stepped,
     Watched,
@@ -49,6 +55,14 @@ class Graph:
     def is_well(self) -> bool:
         """Whether the job was seen to go on, or to end well, after whatever its logs report."""
         return self.advances or (self.watched is not None and self.watched.state is RunState.SUCCEEDED)
+
+    @cached_property
+    def is_over(self) -> bool:
+        """Whether the job is known to have ended, so that nothing more can be collected from it."""
+        if any(doing.is_alive for doing in self.facts.seen):
+            return self.job.was_seen_to_end
+        ends = (*self.facts.of(Ended), *self.facts.of(Failed), *self.facts.of(GaveUp))
+        return self.job.was_seen_to_end or any(map(_ends_the_job, ends))
 
     @cached_property
     def own_failures(self) -> list[Failed]:
@@ -97,3 +111,9 @@ class Graph:
     def coverage_of(self, actor: Actor) -> Covered | None:
         own = [fact for fact in self.facts.of(Covered) if fact.actor is actor]
         return min(own, key=lambda fact: (fact.flaw is not None, fact.is_missing_dump), default=None)
+
+
+def _ends_the_job(report: Report) -> bool:
+    if isinstance(report, Ended) and report.kind in (EndKind.TERMINATED, EndKind.INTERRUPT, EndKind.SIGTERM):
+        return True
+    return is_final(report)

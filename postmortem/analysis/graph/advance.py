@@ -44,13 +44,13 @@ def _has_failed_since(facts: Facts) -> bool:
     times = [doing.basis.time for doing in facts.seen if doing.basis.is_sampled]
     last = max(times, key=lambda time: time.seconds or 0)
     reports: list[Report] = [*facts.of(Failed), *facts.of(Ended), *facts.of(GaveUp)]
-    final = [report.basis.time for report in reports if _is_final(report)]
+    final = [report.basis.time for report in reports if is_final(report)]
     if last.seconds is None:  # pastes, which no stamp places
         return any(not before(time, last) for time in final)
     return any(time.is_exact and (time.seconds or 0) > last.seconds for time in final)
 
 
-def _is_final(report: Report) -> bool:
+def is_final(report: Report) -> bool:
     if isinstance(report, Ended) and report.kind is EndKind.FINISHED:
         return False
     return report.reporter.is_launcher or (isinstance(report, GaveUp) and report.by_watchdog)

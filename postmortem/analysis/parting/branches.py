@@ -30,6 +30,7 @@ def own_calls(pair: Pair) -> Iterator[Parting]:
 
 def _parting(pair: Pair, fork: Fork, kind: PartingKind, weight: Weight) -> Parting:
     statement = fork.statement
+    names = () if statement.kind == "except" else names_in(statement.test)
     return Parting(
         kind,
         pair.theirs.basis.source,
@@ -39,7 +40,7 @@ def _parting(pair: Pair, fork: Fork, kind: PartingKind, weight: Weight) -> Parti
         statement.on_rank,
         fork.way,
         skipped=_name_of_call(pair.theirs),
-        tested=() if statement.kind == "except" else names_in(statement.test),
+        tested=tuple(name for name in names if name not in pair.their_turns),
         printout=fork.printout,
     )
 

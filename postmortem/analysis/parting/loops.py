@@ -49,11 +49,17 @@ def _shorter(pair: Pair, frame: Frame, tested: tuple[str, ...]) -> tuple[str, ..
 
 def _trainers_loop(pair: Pair) -> Parting | None:
     mine = pair.mine
+    if _has_run_out(mine) and step_on(pair.theirs.stack) and not _has_run_out(pair.theirs):
+        return Parting(PartingKind.END_OF_EPOCH, mine.basis.source, weight=Weight.OUTRANKS_THE_VOTE)
     has_returned = (pair.lead.amount or 0) > 0 and not pair.lead.is_in_turns and trainer_on(mine.stack) is None
     is_at_the_end = not mine.is_elsewhere and is_past_the_steps(mine.stack)
     if (has_returned or is_at_the_end) and _is_in_a_later_step(pair.theirs):
         return Parting(PartingKind.END_OF_EPOCH, mine.basis.source, weight=Weight.BREAKS_A_TIE)
     return None
+
+
+def _has_run_out(doing: Doing) -> bool:
+    return doing.variables is not None and doing.variables.trainer.has_run_out
 
 
 def _is_in_a_later_step(doing: Doing) -> bool:

@@ -27,7 +27,14 @@ def verdict_of(graph: Graph, explanation: Explanation) -> Verdict:
     known = known_failure_of(graph, explanation)
     frameworks = (*_trainers(graph, explanation), runtime.name)
     case = Case(
-        explanation, runtime.noun, frameworks, graph.job.platforms, known, _has_coordinator_ids(graph, explanation)
+        explanation,
+        runtime.noun,
+        frameworks,
+        graph.job.platforms,
+        known,
+        has_coordinator_ids=_has_coordinator_ids(graph, explanation),
+        settings=graph.job.settings,
+        is_over=graph.is_over,
     )
     culprits = ranks_of(explanation.culprits)
     return Verdict(

@@ -36,6 +36,12 @@ def read_variables(pid: int, names: AbstractSet[str], secrets: set[str]) -> byte
     return None
 
 
+def read_imported_files(pid: int) -> list[str]:
+    with suppress(OSError), closing(Space(pid)) as space:
+        return Reader(space).read_imported_files()
+    return []
+
+
 def read_counters(pid: int) -> dict[str, int]:
     """The numbers that change as the process advances, by name; empty where it has none that we can read."""
     try:

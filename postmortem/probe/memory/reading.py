@@ -77,6 +77,10 @@ class Reader:
         python = self._attempt("Python's globals", find_interpreter, self._space)
         return self._attempt("its variables", variables.read, python, names, known_secrets) if python else None
 
+    def read_imported_files(self) -> list[str]:
+        python = self._attempt("Python's globals", find_interpreter, self._space)
+        return (self._attempt("its modules", variables.imported_files, python) if python else None) or []
+
     def _add_python(self, reading: Reading, python: Interpreter, environment: dict[str, str]) -> None:
         attempt = self._attempt
         stacks = attempt("Python's frames", lambda: list(thread_stacks(python))) or []

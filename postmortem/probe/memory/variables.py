@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from contextlib import suppress
 from typing import AbstractSet, Iterator
 
 from postmortem.activity.ownership import is_users_file, library_path
@@ -12,7 +13,7 @@ from postmortem.probe.memory.frames import LiveFrame, thread_stacks
 from postmortem.probe.memory.interpreter import Interpreter
 from postmortem.probe.memory.space import Unreadable
 from postmortem.probe.secrets import says_secret
-from postmortem.schema.variables import TRAINER, VERSION, FrameValues, StoredVariables
+from postmortem.schema.variables import BATCHES, STEP, TRAINER, VERSION, FrameValues, StoredVariables
 
 _MOST_FRAMES = 48
 _MOST_VARIABLES = 150
@@ -38,23 +39,34 @@ def read(python: Interpreter, names: AbstractSet[str], secrets: set[str]) -> Sto
                     stored["failed_futures"][name] = failures.describe(python, exception, secrets)
             except Unreadable:  # it has returned meanwhile
                 continue
-        if step := next(_trainers_steps(python, stack.frames), None):
-            stored["frames"].append(_row(stack.pthread, TRAINER, {"step": step}))
+        with suppress(Unreadable):
+            if values := dict(_trainers_values(python, stack.frames)):
+                stored["frames"].append(_row(stack.pthread, TRAINER, values))
     return stored
+
+
+def imported_files(python: Interpreter) -> list[str]:
+    """Those of the job's own modules that are not installed. The model and the data set are most often there."""
+    modules = ((python.text(name) or "", module) for name, module in python.items(python.modules))
+    unknown = (module for name, module in modules if is_users_file(f"/site-packages/{name.partition('.')[0]}/"))
+    files = (python.text(python.attribute(module, "__file__")) or "" for module in unknown)
+    return [file for file in files if file.endswith(".py") and is_users_file(file) and "-packages/" not in file]
 
 
 def _row(thread: int, function: str, values: dict[str, str]) -> FrameValues:
     return {"thread": thread, "function": function, "values": values}
 
 
-def _trainers_steps(python: Interpreter, frames: list[LiveFrame]) -> Iterator[str]:
-    for frame in reversed(frames):
-        path = library_path(frame.file) or ""
-        for counter in (each for trainer in TRAINERS if path.startswith(trainer.paths) for each in trainer.counters):
-            variable, *attributes = counter.split(".")
-            step = python.integer(python.attribute(frame.variable(variable), *attributes))
-            if step is not None:
-                yield str(step)
+def _trainers_values(python: Interpreter, frames: list[LiveFrame]) -> Iterator[tuple[str, str]]:
+    """From the innermost frame out, so that the outermost trainer's values are the last."""
+    for frame in frames:
+        for trainer in (each for each in TRAINERS if (library_path(frame.file) or "").startswith(each.paths)):
+            for variable, *attributes in (counter.split(".") for counter in trainer.counters):
+                step = python.integer(python.attribute(frame.variable(variable), *attributes))
+                if step is not None:
+                    yield STEP, str(step)
+            lengths = (_length(python, frame.variable(name)) for name in trainer.batches)
+            yield from ((BATCHES, str(length)) for length in lengths if length is not None)
 
 
 def _failed_futures(python: Interpreter, variables: dict[str, int]) -> Iterator[tuple[str, int]]:

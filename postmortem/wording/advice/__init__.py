@@ -12,7 +12,8 @@ from postmortem.model.explanation import Doubt, Explanation
 from postmortem.model.facts import Failed, GaveUp
 from postmortem.model.faults import FaultKind
 from postmortem.wording.advice import crashes, frameworks, hangs
-from postmortem.wording.advice.phrases import Advice, Topic
+from postmortem.wording.advice.done import still_to_do
+from postmortem.wording.advice.phrases import RUN, Advice, Topic
 from postmortem.wording.case import Case
 from postmortem.wording.places import place
 
@@ -31,7 +32,7 @@ def next_steps_of(case: Case) -> tuple[str, ...]:
     steps += _advice(case, _what_to_collect(explanation))
     if case.has_coordinator_ids:
         steps.append(_COORDINATOR_IDS)
-    return tuple(dict.fromkeys(steps))
+    return tuple(dict.fromkeys(filter(None, (still_to_do(case, step) for step in steps)))) or (RUN,)
 
 
 def _of_its_kind(case: Case) -> Iterator[str]:

@@ -289,7 +289,7 @@ ADVICE: Advice = {
     ),
     # What to collect.
     Doubt.RANKS_UNSEEN: (
-        "The culprit may be a {noun} of which we have nothing. Give the log of every {noun}, or while the job "
+        "The culprit may be a {noun} of which we have nothing. Give the log of every {noun}. While the job "
         "hangs, run `postmortem collect --pid-all --hosts A,B`.",
     ),
     Doubt.LINES_FOLDED: (

@@ -10,8 +10,8 @@ from postmortem.wording.partings import last_printed, rank_by_rank
 from postmortem.wording.places import place
 
 _AT_ITS_LINE = {
-    PartingKind.LEFT_LOOP: "It has left the loop that its peers are still in; see {}.",
-    PartingKind.END_OF_EPOCH: "Its trainer's loop has ended, and its peers' has not; see {}.",
+    PartingKind.LEFT_LOOP: "It has left the loop at {}, and its peers are still in it.",
+    PartingKind.END_OF_EPOCH: "The statement at {} can end a trainer's loop on some ranks only.",
     PartingKind.OWN_CALL: "It has taken a way that its peers have not, at {}.",
     PartingKind.SKIPPED_CALL: "The statement at {} leads round the call that its peers wait in.",
     PartingKind.UNUSED_PARAMETERS: "The condition at {} leaves a part of the model out.",
@@ -34,7 +34,7 @@ def claims(case: Case) -> Iterator[Claim]:
 
 
 def _of_the_source(parting: Parting) -> Iterator[Claim]:
-    if parting.kind in _WITHOUT_A_LINE:
+    if parting.kind in _WITHOUT_A_LINE and not parting.way:
         yield Claim(_WITHOUT_A_LINE[parting.kind], parting.source)
     if line := parting.line:
         text = _AT_ITS_LINE[parting.kind].format(place(line.frame))
@@ -42,4 +42,4 @@ def _of_the_source(parting: Parting) -> Iterator[Claim]:
             text = f"Its call stands under a condition on the rank, at {place(line.frame)}."
         yield Claim(text, line.source, (line.text,))
     if origin := parting.origin:
-        yield Claim(f"The line at {place(origin.frame)} has a part in it.", origin.source, (origin.text,))
+        yield Claim(f"That is tied to the line at {place(origin.frame)}.", origin.source, (origin.text,))

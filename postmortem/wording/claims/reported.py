@@ -40,6 +40,7 @@ _TEXTS = {
     Point.SIGNALLED: "{owners} got the signal: {message}",
     Point.INTERRUPTED: "It was interrupted: {message}",
     Point.ENDED_IN_ORDER: "{owners} ended in order: {message}",
+    Point.NOT_LISTED: "torchrun lists all that failed or that it ended. It omits {about}, which so exited with 0.",
     Point.LAST_STEP: "The last step that {owners} logged: {message}",
     Point.LAST_LINE: "The last ordinary line of {owners}: {message}",
     Point.STILL_AT_WORK: "This bar had run for as long as the others waited: {message}",

@@ -17,12 +17,21 @@ def output_by_rank(tails: Sequence[OutputTail], ranks: Sequence[Actor]) -> dict[
         writers = [actor for pid in tail.writers for actor in by_process.get((tail.host, pid), ())]
         is_shared = len(writers) > 1 or len(tail.writers) > 1
         shared = tuple(line.text for line in tail.lines if line.rank is None) if is_shared else ()
+        is_of_this_job = all((tail.host, pid) in by_process for pid in tail.writers)
+        labelled = _by_label(tail) if is_of_this_job else {}
         for actor in writers:
-            labelled = (line.text for line in tail.lines if line.rank is not None and line.rank == actor.number)
-            own = tuple(labelled if is_shared else (line.text for line in tail.lines))
+            own = tuple(labelled.get(actor.number, ()) if is_shared else (line.text for line in tail.lines))
             output = RankOutput(tail.source, own, shared, len(writers), tail.dead_threads)
             found[actor] = _joined(found[actor], output) if actor in found else output
     return found
+
+
+def _by_label(tail: OutputTail) -> dict[int | None, list[str]]:
+    lines: dict[int | None, list[str]] = defaultdict(list)
+    for line in tail.lines:
+        if line.rank is not None:
+            lines[line.rank].append(line.text)
+    return lines
 
 
 def _of_last_captures(tails: Sequence[OutputTail]) -> list[OutputTail]:

@@ -17,6 +17,7 @@ from postmortem.model.clock import Time
 from postmortem.model.events import GAVE_UP, Failure
 from postmortem.model.facts import Basis, Doing, FrameValues, Observation
 from postmortem.model.job import Process, Rank, Sample
+from postmortem.model.progress import TrainerState
 from postmortem.model.stacks import Thread
 
 _ENDED = ("Z", "X")
@@ -64,9 +65,9 @@ def _basis(last: ThreadSample, process: Process) -> Basis:
 def _variables(samples: RankSamples) -> FrameValues | None:
     stored, thread = samples.last.sample.variables, samples.last
     key = (thread.python and thread.python.pthread) or (thread.task and thread.task.pthread) or 0
-    if stored is None or not (key in stored.values or key in stored.trainer_steps):
+    if stored is None or not (key in stored.values or key in stored.trainers):
         return None
-    return FrameValues(stored.source, stored.values.get(key, {}), stored.trainer_steps.get(key))
+    return FrameValues(stored.source, stored.values.get(key, {}), stored.trainers.get(key, TrainerState()))
 
 
 def _at_its_exception(doing: Doing, rank: Rank) -> Doing:
