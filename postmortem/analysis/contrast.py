@@ -4,10 +4,14 @@ from dataclasses import replace
 
 from postmortem.analysis.graph import Graph
 from postmortem.analysis.parting.differences import differences
+from postmortem.analysis.parting.pair import code_line, loops_around
 from postmortem.analysis.parting.printed import last_words
 from postmortem.model.explanation import Explanation
+from postmortem.model.facts import Doing
+from postmortem.model.parting import CodeLine
 
 _ENOUGH_PEERS = 64
+_LINES_OF_A_POLL = 5
 
 
 def with_contrast(graph: Graph, explanation: Explanation) -> Explanation:
@@ -20,4 +24,21 @@ def with_contrast(graph: Graph, explanation: Explanation) -> Explanation:
     # A rank that is merely held up differs from its peers in whatever they have set since.
     values = differences(graph.job, mine, peers, parting.tested if parting else ()) if sides or parting else []
     printed = (parting and parting.printout) or last_words(mine[0], peers[:_ENOUGH_PEERS])
-    return replace(explanation, differences=tuple(values), last_words=printed if explanation.culprits else None)
+    return replace(
+        explanation,
+        differences=tuple(values),
+        last_words=printed if explanation.culprits else None,
+        polling_loop=_polling_loop(graph, mine[0]),
+    )
+
+
+def _polling_loop(graph: Graph, doing: Doing) -> CodeLine | None:
+    """`while True` says nothing of what it waits for."""
+    frame = doing.location
+    if frame is None or doing.activity.state != "sleeping":
+        return None
+    for loop in loops_around(graph.job, frame)[-1:]:
+        is_short = (frame.line or 0) - loop.line <= _LINES_OF_A_POLL
+        if is_short and loop.text.startswith("while ") and not loop.text.startswith("while True"):
+            return code_line(graph.job, frame._replace(line=loop.line))
+    return None

@@ -48,6 +48,7 @@ _OPERATIONS = (
 )
 SAME_SIZE = frozenset(("all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "gather"))
 """The operations to which every member must bring an input of the same size."""
+REDUCE_GRADIENTS = frozenset(("all_reduce", "reduce_scatter"))
 ALL_TO_ALL = "all_to_all"
 WITHOUT_DATA = frozenset(("barrier",))
 UNSPECIFIC = frozenset(("collective", "coalesced"))

@@ -8,7 +8,7 @@ from postmortem.activity.frames import Frame
 from postmortem.model.diagnosis import Confidence
 from postmortem.model.facts import Actor, Doing, Fact, Value
 from postmortem.model.faults import FaultKind
-from postmortem.model.parting import Difference, Parting, Printout
+from postmortem.model.parting import CodeLine, Difference, Parting, Printout
 
 _Fact = TypeVar("_Fact", bound=Fact)
 
@@ -221,6 +221,8 @@ class Explanation:
     differences: tuple[Difference, ...] = ()
     last_words: Printout | None = None
     """What a culprit printed and its peers did not."""
+    polling_loop: CodeLine | None = None
+    """The `while` in which a culprit sleeps."""
     lock_holder: Actor | Doing | None = None
     """Who holds the file lock that the culprit waits for: a rank, with what it does, or some other process."""
     count: int = 0

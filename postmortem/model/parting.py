@@ -64,6 +64,8 @@ class Parting:
     """
     skipped: str = ""
     """That call, as users spell it."""
+    call: Frame | None = None
+    """The line that makes it, in the statement's own function."""
     tested: tuple[str, ...] = ()
     """The variables on which it depends."""
     origin: CodeLine | None = None

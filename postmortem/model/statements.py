@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-StatementKind = Literal["if", "for", "while", "except", "set"]
+StatementKind = Literal["if", "for", "while", "except", "set", "backward"]
 
 
 class Statement(NamedTuple):

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Iterator, Sequence
 
 from postmortem.knowledge import code
+from postmortem.knowledge.torch import BACKWARD
 from postmortem.schema.statements import MODULE, StoredStatement
 
 DOTTED_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.\w+)*")
@@ -79,6 +80,8 @@ class _Walk:
             statement = self._statement("for", node, function, node.iter)
             statement["targets"] = self._targets([node.target])
             yield _with_body(statement, node.body, [])
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and _name(node.value.func) == BACKWARD:
+            yield self._statement(BACKWARD, node, function, None)
         elif isinstance(node, ast.Try):
             for handler in node.handlers:
                 if not isinstance(handler.body[-1], ast.Raise):

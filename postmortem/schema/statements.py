@@ -9,7 +9,8 @@ MODULE = "<module>"
 
 class StoredStatement(TypedDict, total=False):
     kind: str
-    """`if`, `for`, `while`, `except` for a handler that does not raise again, or `set` for an assignment."""
+    """`if`, `for`, `while`, `except` for a handler that does not raise again, `set` for an assignment, or
+    `backward` for a call of that."""
     function: str
     line: int
     test: str

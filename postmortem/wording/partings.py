@@ -19,7 +19,9 @@ def quoted(line: CodeLine, way: str = "") -> str:
 def parted_at(case: Case, parting: Parting, line: CodeLine) -> str:
     way = "" if parting.origin and parting.kind is PartingKind.END_OF_EPOCH else parting.way
     lead = f"The {case.nouns} parted" if parting.is_proven else "Most likely they parted"
-    return f"{lead} at {quoted(line, way)}."
+    is_elsewhere = parting.kind is PartingKind.OWN_CALL and parting.call not in (None, case.explanation.place)
+    call = f", which leads to the call at {place(parting.call)}" if is_elsewhere and parting.call else ""
+    return f"{lead} at {quoted(line, way)}{call}."
 
 
 def rank_by_rank(case: Case, difference: Difference) -> str:
@@ -43,7 +45,9 @@ def why_they_parted(case: Case) -> list[str]:
     """The sentences that follow a summary."""
     explanation, told = case.explanation, []
     parting, printout = explanation.parting, explanation.last_words
-    if parting and parting.line:
+    if explanation.polling_loop:
+        told.append(f"It goes round the loop at {quoted(explanation.polling_loop)}.")
+    elif parting and parting.line:
         told.append(parted_at(case, parting, parting.line))
         differing = (each for each in explanation.differences if len(each.holders) > 1)
         told += [f"The value of {rank_by_rank(case, each)}." for each in differing if _is_tested(each, parting)][:1]

@@ -18,9 +18,9 @@ def at(frame: Frame | None) -> str:
     """`in publish(), train.py:88`."""
     if frame is None:
         return "at a place that no stack shows"
-    if frame.function == "<module>":
-        return f"at {place(frame)}"
     function = frame.function if frame.native else _own_name(frame.function)
+    if function.startswith("<") and not frame.native:
+        return f"at {place(frame)}"
     return f"in {function}()" + (f", {place(frame)}" if frame.file else "")
 
 

@@ -10,7 +10,7 @@ from postmortem.activity.trainers import call_that_all_must_make
 from postmortem.analysis.facts.outline import JobOutline
 from postmortem.analysis.parting.conditions import evaluate, names_in
 from postmortem.analysis.parting.forks import Fork, forks
-from postmortem.analysis.parting.pair import Pair, code_line, line_of, stack_of_its_call
+from postmortem.analysis.parting.pair import Pair, code_line, is_held_by_gradients, line_of, stack_of_its_call
 from postmortem.knowledge import code, torch
 from postmortem.model.facts import Doing
 from postmortem.model.parting import Parting, PartingKind, Weight
@@ -42,10 +42,13 @@ def _parting(pair: Pair, fork: Fork, kind: PartingKind, weight: Weight) -> Parti
         skipped=_name_of_call(pair.theirs),
         tested=tuple(name for name in names if name not in pair.their_turns),
         printout=fork.printout,
+        call=pair.their_frames[fork.depth],
     )
 
 
 def _name_of_call(doing: Doing) -> str:
+    if is_held_by_gradients(doing):
+        return torch.BACKWARD
     call = read_python(stack_of_its_call(doing)).call
     return (call.name if call else "") or doing.activity.name
 

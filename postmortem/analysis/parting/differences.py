@@ -73,8 +73,8 @@ def _sets_apart(difference: Difference, odd: set[Actor]) -> bool:
 
 
 def _is_the_rank(difference: Difference) -> bool:
-    is_named_so = bool(code.RANK.search(difference.name.rpartition(".")[2]))
-    return is_named_so and all(value == str(actors[0].number) for value, actors in difference.holders.items())
+    may_be = len(difference.holders) > 2 or code.DIFFERS_BY_RIGHT.search(difference.name.rpartition(".")[2])
+    return bool(may_be) and all(value == str(actors[0].number) for value, actors in difference.holders.items())
 
 
 def _assignments(job: JobOutline) -> Iterator[Statement]:

@@ -25,11 +25,11 @@ def _own_loop(pair: Pair) -> Parting | None:
         return None
     depth, loop = pair.loop_that_i_left
     frame = pair.their_frames[depth]
-    is_past_it = pair.my_line_in(depth) is not None
-    if is_past_it and (pair.difference_in(loop.targets, frame) or 0) > 0:
-        return None  # it has made more turns, not fewer
+    more_turns = pair.difference_in(loop.targets, frame) if pair.my_line_in(depth) else None
+    if (more_turns or 0) > 0:
+        return None
     tested = next((names_in(each.test) for each in pair.statements_in(frame) if each.line == loop.line), ())
-    shorter = _shorter(pair, frame, tested)
+    shorter = () if more_turns == 0 else _shorter(pair, frame, tested)
     weight = Weight.CERTAIN if shorter else Weight.BREAKS_A_TIE if pair.may_run_ahead else Weight.OUTRANKS_THE_VOTE
     line = code_line(pair.job, frame._replace(line=loop.line))
     return Parting(PartingKind.LEFT_LOOP, pair.mine.basis.source, line, weight, bool(shorter), tested=shorter or tested)
@@ -44,7 +44,7 @@ def _shorter(pair: Pair, frame: Frame, tested: tuple[str, ...]) -> tuple[str, ..
     # A function that has returned had the loader under a name of its own.
     others = [name for name in mine if name.endswith(".dataset)")] if not any(name in mine for name in named) else []
     counted = (name for name in (*named, *others) if name not in pair.their_turns and name in mine and name in theirs)
-    return tuple(name for name in counted if mine[name] < theirs[name] and not code.RANK.search(name))
+    return tuple(name for name in counted if mine[name] < theirs[name] and not code.DIFFERS_BY_RIGHT.search(name))
 
 
 def _trainers_loop(pair: Pair) -> Parting | None:

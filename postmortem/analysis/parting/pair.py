@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from postmortem.activity.blocks import Header, enclosing, source_line
+from postmortem.activity.classify import read_python
 from postmortem.activity.frames import Frame, Stack, last_name
 from postmortem.activity.movement import loop_counters, whole_numbers
 from postmortem.activity.ownership import user_frames
 from postmortem.analysis.facts.outline import JobOutline
+from postmortem.knowledge import torch
 from postmortem.model.facts import Doing
 from postmortem.model.parting import CodeLine
 from postmortem.model.statements import Statement
@@ -35,9 +37,9 @@ class Pair:
 
     def __init__(self, job: JobOutline, mine: Doing, theirs: Doing) -> None:
         self.job, self.mine, self.theirs = job, mine, theirs
-        self.my_frames = () if mine.has_ended else user_frames(stack_of_its_call(mine))[::-1]
+        self.my_frames = () if mine.has_ended else _frames_of_its_call(job, mine)[::-1]
         """The user's, outermost first."""
-        self.their_frames = user_frames(stack_of_its_call(theirs))[::-1]
+        self.their_frames = _frames_of_its_call(job, theirs)[::-1]
 
     def swapped(self) -> "Pair":
         return Pair(self.job, self.theirs, self.mine)
@@ -126,6 +128,26 @@ class Pair:
 def stack_of_its_call(doing: Doing) -> Stack:
     """A GPU's host goes on after a collective, and only the recorder still knows where that was called."""
     return doing.pending[1].frames if doing.pending and doing.call_source else doing.stack
+
+
+def _frames_of_its_call(job: JobOutline, doing: Doing) -> Stack:
+    """Gradients are reduced by a thread that has no frames, on behalf of the last `backward` above the rank's line."""
+    frames = user_frames(stack_of_its_call(doing))
+    for index, frame in enumerate(frames if is_held_by_gradients(doing) else ()):
+        calls = (each for each in job.statements.get(frame.file or "", ()) if each.kind == torch.BACKWARD)
+        above = [each.line for each in calls if each.function == last_name(frame) and each.line < (frame.line or 0)]
+        if above:
+            return (frame._replace(line=above[-1]), *frames[index + 1 :])
+    return frames
+
+
+def is_held_by_gradients(doing: Doing) -> bool:
+    """Whether its oldest unfinished operation is a reduction from no known line, and it has gone on to another call."""
+    if doing.pending is None or user_frames(doing.pending[1].frames):
+        return False
+    op, call = doing.pending[1].op, read_python(doing.stack).call
+    is_in_another = call is not None and call.state == "in-collective" and not call.name.startswith(op)
+    return is_in_another and op in torch.REDUCE_GRADIENTS
 
 
 def loops_around(job: JobOutline, frame: Frame) -> list[Header]:

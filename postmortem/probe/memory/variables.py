@@ -100,7 +100,7 @@ class _Values:
             found.update(self._described(name, obj))
         for name, obj in data[-_MOST_VARIABLES:]:
             found.update(self._within(name, obj))
-        shown = [(name, value) for name, value in found.items() if not says_secret(name)]
+        shown = [(name, value) for name, value in found.items() if not (says_secret(name) or name.startswith("__"))]
         return dict(shown[:_MOST_VALUES])
 
     def _is_data(self, obj: int) -> bool:

@@ -27,6 +27,8 @@ def claims(case: Case) -> Iterator[Claim]:
     explanation = case.explanation
     if explanation.parting:
         yield from _of_the_source(explanation.parting)
+    if loop := explanation.polling_loop:
+        yield Claim(f"It sleeps until the condition at {place(loop.frame)} fails.", loop.source, (loop.text,))
     if printout := explanation.last_words:
         yield Claim(sentence(last_printed(case, printout)), printout.source, (printout.text,))
     for difference in explanation.differences:

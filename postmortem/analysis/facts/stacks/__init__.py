@@ -23,7 +23,7 @@ _WITNESSES = 16
 def facts(job: Job, actors: Actors, outline: JobOutline) -> Iterator[Fact]:
     sampled = [samples_of(actor, actor.rank, outline) for actor in outline.ranks if actor.rank]
     doings = [doing_of(samples, outline) for samples in sampled]
-    if outputs := output_by_rank(job.output_tails, outline.ranks):
+    if outputs := output_by_rank(job, outline.ranks):
         doings = [replace(doing, output=outputs.get(doing.actor)) for doing in doings]
     if any(max(counters.in_flight(samples), default=0) for samples in sampled):
         doings = [_by_its_device(doing, samples) for samples, doing in zip(sampled, doings, strict=True)]

@@ -4,20 +4,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from postmortem.model.facts import Actor, RankOutput
+from postmortem.model.job import Job
 from postmortem.model.system import OutputTail
 
 
-def output_by_rank(tails: Sequence[OutputTail], ranks: Sequence[Actor]) -> dict[Actor, RankOutput]:
+def output_by_rank(job: Job, ranks: Sequence[Actor]) -> dict[Actor, RankOutput]:
     """A line is a rank's own by its label, or because no other rank writes to its file."""
+    if not job.output_tails:
+        return {}
+    of_this_job = {(process.who.host, process.who.pid) for process in job.processes}
     by_process: dict[tuple[str | None, int | None], list[Actor]] = defaultdict(list)
-    for actor in ranks if tails else ():
+    for actor in ranks:
         by_process[actor.ids.host, actor.ids.pid].append(actor)
     found: dict[Actor, RankOutput] = {}
-    for tail in _of_last_captures(tails):
+    for tail in _of_last_captures(job.output_tails):
         writers = [actor for pid in tail.writers for actor in by_process.get((tail.host, pid), ())]
-        is_shared = len(writers) > 1 or len(tail.writers) > 1
+        is_of_this_job = all((tail.host, pid) in of_this_job for pid in tail.writers)
+        is_shared = len(writers) > 1 or not is_of_this_job
         shared = tuple(line.text for line in tail.lines if line.rank is None) if is_shared else ()
-        is_of_this_job = all((tail.host, pid) in by_process for pid in tail.writers)
         labelled = _by_label(tail) if is_of_this_job else {}
         for actor in writers:
             own = tuple(labelled.get(actor.number, ()) if is_shared else (line.text for line in tail.lines))
