@@ -6,8 +6,10 @@ They are only quoted. Where they begin is chance, and the file may hold earlier 
 import re
 from collections.abc import Iterator
 
+from postmortem.activity.frames import Stack
+from postmortem.knowledge import python
 from postmortem.model.common import ProcessIds, Source
-from postmortem.model.events import Event, TracebackContext
+from postmortem.model.events import Event
 from postmortem.model.findings import Finding
 from postmortem.model.progress import DeadTask
 from postmortem.model.system import OutputLine, OutputTail
@@ -19,7 +21,6 @@ from postmortem.schema import capture as stored
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TRACEBACK = "Traceback (most recent call last)"
-_OF_A_TASK = (TracebackContext.THREAD, TracebackContext.CHILD)
 
 
 def _parse(data: bytes, name: str) -> Iterator[Finding]:
@@ -33,8 +34,13 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
 def _dead_threads(texts: list[str], source: Source) -> Iterator[DeadTask]:
     if any(_TRACEBACK in text for text in texts):
         for event in scan_rearranged((text.encode(errors="replace") for text in texts), [1], source.file):
-            if isinstance(event, Event) and event.context in _OF_A_TASK:
+            if isinstance(event, Event) and _is_of_a_task(event.frames):
                 yield DeadTask(event.text, event.frames, source)
+
+
+def _is_of_a_task(frames: Stack) -> bool:
+    """Of a thread, or of a child that `multiprocessing` started."""
+    return bool(frames) and frames[-1].function.startswith(python.THREAD_START)
 
 
 DOCUMENT = DocumentFormat(

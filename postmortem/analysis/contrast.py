@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from postmortem.analysis.graph import Graph
-from postmortem.analysis.parting.differences import differences
-from postmortem.analysis.parting.pair import code_line, loops_around
+from postmortem.analysis.parting.differences import differences, sole_setting
+from postmortem.analysis.parting.pair import code_line, line_of, loops_around
 from postmortem.analysis.parting.printed import last_words
 from postmortem.model.explanation import Explanation
 from postmortem.model.facts import Doing
-from postmortem.model.parting import CodeLine
+from postmortem.model.parting import CodeLine, Difference, Parting, PartingKind
 
 _ENOUGH_PEERS = 64
 _LINES_OF_A_POLL = 5
@@ -26,10 +26,21 @@ def with_contrast(graph: Graph, explanation: Explanation) -> Explanation:
     printed = (parting and parting.printout) or last_words(mine[0], peers[:_ENOUGH_PEERS])
     return replace(
         explanation,
+        parting=parting or _likeliest_setting(graph, values),
         differences=tuple(values),
         last_words=printed if explanation.culprits else None,
         polling_loop=_polling_loop(graph, mine[0]),
     )
+
+
+def _likeliest_setting(graph: Graph, values: list[Difference]) -> Parting | None:
+    """Where no branch explains a disagreement: a variable that differs, and is set once."""
+    for difference in values:
+        if setter := sole_setting(graph.job, difference.name):
+            return Parting(
+                PartingKind.SETTING, difference.source, line_of(graph.job, setter), tested=(difference.name,)
+            )
+    return None
 
 
 def _polling_loop(graph: Graph, doing: Doing) -> CodeLine | None:

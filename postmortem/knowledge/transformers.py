@@ -15,7 +15,7 @@ FRAMEWORK = Framework(
             "Trainer",
             paths=("transformers/trainer",),
             hooks=r"on_\w+|(training|prediction)_step|_save_checkpoint|_maybe_log_save_evaluate",
-            in_a_step=(Functions("transformers/trainer.py", "training_step"),),
+            in_a_step=(Functions("transformers/trainer.py", "training_step|get_batch_samples"),),
             past_the_steps=(
                 Functions("transformers/trainer", "on_epoch_end|on_train_end|_finalize_training|_load_best_model"),
             ),

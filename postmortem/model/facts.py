@@ -154,6 +154,8 @@ class Doing(Fact):
     """Its own line."""
     numbers: Mapping[int, Mapping[str, int]] = field(default_factory=dict)
     """The whole numbers among its variables, by index into `stack`."""
+    awaited_from: Stack = ()
+    """Where its main thread waits for the thread of `stack`, if that is another."""
     variables: FrameValues | None = None
     output: RankOutput | None = None
     on: Blocker | None = None

@@ -62,6 +62,8 @@ class Parting:
 
     To tell a trainer to stop counts as `break`.
     """
+    jump: str = ""
+    """The word with which the body of `line` ends, where that is the way."""
     skipped: str = ""
     """That call, as users spell it."""
     call: Frame | None = None

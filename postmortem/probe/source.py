@@ -59,7 +59,7 @@ class Excerpts:
         if file.endswith(".py") and is_users_file(file):
             self.has_grown |= line not in self._wanted.setdefault(file, set())
             self._wanted[file].add(line)
-            self._functions.setdefault(file, set()).add(function)
+            self._functions.setdefault(file, set()).add(function.rpartition(".")[2])
             self._readers.setdefault(file, set()).add(process_folder)
 
     def read(self, known_secrets: AbstractSet[str], local_strings: AbstractSet[str]) -> SourceRecord:

@@ -6,22 +6,20 @@ from postmortem.wording.english import brief
 from postmortem.wording.places import place
 
 _MOST_VALUES = 4
-_JUMPS = ("continue", "break", "return")
 _OBJECT = "<"
 
 
-def quoted(line: CodeLine, way: str = "") -> str:
+def quoted(line: CodeLine, jump: str = "") -> str:
     """`train.py:21, "if not ok: ... continue"`."""
-    jump = f" ... {way}" if way in _JUMPS and line.text.endswith(":") and not line.text.startswith("for ") else ""
+    jump = f" ... {jump}" if jump and line.text.endswith(":") else ""
     return f'{place(line.frame)}, "{brief(line.text, 120)}{jump}"'
 
 
 def parted_at(case: Case, parting: Parting, line: CodeLine) -> str:
-    way = "" if parting.origin and parting.kind is PartingKind.END_OF_EPOCH else parting.way
     lead = f"The {case.nouns} parted" if parting.is_proven else "Most likely they parted"
     is_elsewhere = parting.kind is PartingKind.OWN_CALL and parting.call not in (None, case.explanation.place)
     call = f", which leads to the call at {place(parting.call)}" if is_elsewhere and parting.call else ""
-    return f"{lead} at {quoted(line, way)}{call}."
+    return f"{lead} at {quoted(line, parting.jump)}{call}."
 
 
 def rank_by_rank(case: Case, difference: Difference) -> str:

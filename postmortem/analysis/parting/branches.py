@@ -9,8 +9,15 @@ from postmortem.activity.ownership import user_frames
 from postmortem.activity.trainers import call_that_all_must_make
 from postmortem.analysis.facts.outline import JobOutline
 from postmortem.analysis.parting.conditions import evaluate, names_in
-from postmortem.analysis.parting.forks import Fork, forks
-from postmortem.analysis.parting.pair import Pair, code_line, is_held_by_gradients, line_of, stack_of_its_call
+from postmortem.analysis.parting.forks import Fork, forks, is_alike_everywhere
+from postmortem.analysis.parting.pair import (
+    Pair,
+    all_values,
+    code_line,
+    is_held_by_gradients,
+    line_of,
+    stack_of_its_call,
+)
 from postmortem.knowledge import code, torch
 from postmortem.model.facts import Doing
 from postmortem.model.parting import Parting, PartingKind, Weight
@@ -28,6 +35,21 @@ def own_calls(pair: Pair) -> Iterator[Parting]:
         yield _parting(other, fork, PartingKind.OWN_CALL, _weights(other, fork)[1])
 
 
+def earlier_calls(pair: Pair) -> Iterator[Parting]:
+    """The collectives under a condition that I may have made alone in some earlier turn, and lag by since."""
+    theirs, other = all_values(pair.theirs), pair.swapped()
+    for frame in pair.my_frames if (pair.lead.amount or 0) < 0 else ():
+        statements = pair.statements_in(frame)
+        loop = next((each for each in statements if each.is_loop and each.holds(frame.line)), None)
+        for each in (each for each in statements if each.kind == "if" and loop and loop.holds(each.line)):
+            is_in_question = not (each.holds(frame.line) or is_alike_everywhere(other, each, theirs))
+            if is_in_question and any(map(code.COLLECTIVE.search, each.calls)):
+                line, tested = line_of(pair.job, each), names_in(each.test)
+                yield Parting(
+                    PartingKind.OWN_CALL, pair.mine.basis.source, line, is_on_rank=each.on_rank, tested=tested
+                )
+
+
 def _parting(pair: Pair, fork: Fork, kind: PartingKind, weight: Weight) -> Parting:
     statement = fork.statement
     names = () if statement.kind == "except" else names_in(statement.test)
@@ -39,6 +61,7 @@ def _parting(pair: Pair, fork: Fork, kind: PartingKind, weight: Weight) -> Parti
         fork.is_proven,
         statement.on_rank,
         fork.way,
+        jump=statement.jump if fork.way else "",
         skipped=_name_of_call(pair.theirs),
         tested=tuple(name for name in names if name not in pair.their_turns),
         printout=fork.printout,

@@ -85,6 +85,12 @@ def assignments_to(job: JobOutline, name: str) -> list[Statement]:
     return [each for each in _assignments(job) if name in each.targets]
 
 
+def sole_setting(job: JobOutline, name: str) -> Statement | None:
+    """The one assignment to a variable, if it stands in no loop."""
+    setters = assignments_to(job, name)
+    return setters[0] if len(setters) == 1 and not _loops_around(job, setters[0]) else None
+
+
 def with_origin(pair: Pair, parting: Parting) -> Parting:
     """Follow a tested variable that differs back to where it is set.
 
@@ -97,9 +103,9 @@ def with_origin(pair: Pair, parting: Parting) -> Parting:
         is_flag = not {"None", "True", "False"}.isdisjoint((mine.get(name), theirs.get(name)))
         deciding = [found for each in setters if is_flag and (found := _branch_in_a_loop(pair.job, each))]
         if len(deciding) == 1:
-            return replace(parting, line=line_of(pair.job, deciding[0]), origin=parting.line)
+            return replace(parting, line=line_of(pair.job, deciding[0]), origin=parting.line, jump="")
         if len(setters) == 1:
-            is_set_once = not (is_flag or _loops_around(pair.job, setters[0])) and parting.kind in _AT_A_BRANCH
+            is_set_once = not is_flag and sole_setting(pair.job, name) and parting.kind in _AT_A_BRANCH
             kind = PartingKind.SETTING if is_set_once else parting.kind
             return replace(parting, kind=kind, origin=line_of(pair.job, setters[0]))
     return parting

@@ -1,23 +1,22 @@
 """A loop that one rank has left while another is still in it: the user's own, or a trainer's."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from postmortem.activity.frames import Frame
 from postmortem.activity.movement import whole_numbers
 from postmortem.activity.trainers import is_past_the_steps, step_on, trainer_on
 from postmortem.analysis.parting.conditions import names_in
-from postmortem.analysis.parting.pair import Pair, all_values, code_line, line_of, values_in
+from postmortem.analysis.parting.pair import Pair, all_values, code_line, line_of, loops_around, values_in
 from postmortem.knowledge import code
 from postmortem.model.facts import Doing
-from postmortem.model.parting import CodeLine, Parting, PartingKind, Weight
+from postmortem.model.parting import Parting, PartingKind, Weight
 
 
 def left_loop(pair: Pair) -> Parting | None:
     parting = _own_loop(pair) or _trainers_loop(pair)
     if parting is None or parting.is_proven:
         return parting
-    return _steered_by_a_flag(pair, parting) or _cut_short_by_its_data(pair, parting) or parting
+    return _cut_short_by_its_data(pair, parting) or parting
 
 
 def _own_loop(pair: Pair) -> Parting | None:
@@ -25,26 +24,37 @@ def _own_loop(pair: Pair) -> Parting | None:
         return None
     depth, loop = pair.loop_that_i_left
     frame = pair.their_frames[depth]
-    more_turns = pair.difference_in(loop.targets, frame) if pair.my_line_in(depth) else None
-    if (more_turns or 0) > 0:
-        return None
-    tested = next((names_in(each.test) for each in pair.statements_in(frame) if each.line == loop.line), ())
-    shorter = () if more_turns == 0 else _shorter(pair, frame, tested)
-    weight = Weight.CERTAIN if shorter else Weight.BREAKS_A_TIE if pair.may_run_ahead else Weight.OUTRANKS_THE_VOTE
+    statements = pair.statements_in(frame)
+    tested = next((names_in(each.test) for each in statements if each.line == loop.line), ())
+    outer_turns = {name for each in loops_around(pair.job, frame) for name in each.targets}
+    lengths = _lengths(pair, frame, [name for name in tested if name not in outer_turns]) if loop.targets else {}
     line = code_line(pair.job, frame._replace(line=loop.line))
-    return Parting(PartingKind.LEFT_LOOP, pair.mine.basis.source, line, weight, bool(shorter), tested=shorter or tested)
+    parting = Parting(PartingKind.LEFT_LOOP, pair.mine.basis.source, line, Weight.BREAKS_A_TIE, tested=tested)
+    if shorter := tuple(name for name, excess in lengths.items() if _makes_it_shorter(name, excess)):
+        return replace(parting, weight=Weight.CERTAIN, is_proven=True, tested=shorter)
+    more_turns = pair.difference_in(loop.targets, frame) if pair.my_line_in(depth) else None
+    if more_turns is None:
+        return parting
+    if more_turns < 0:
+        return replace(parting, weight=Weight.OUTRANKS_THE_VOTE)
+    # After as many turns, only a `break` can have ended it early, and the statements would show that.
+    return None if more_turns or statements else parting
 
 
-def _shorter(pair: Pair, frame: Frame, tested: tuple[str, ...]) -> tuple[str, ...]:
-    """The lengths and counts, of what a loop goes through, that are smaller on my side."""
+def _lengths(pair: Pair, frame: Frame, tested: list[str]) -> dict[str, int]:
+    """Mine less theirs, for each length or bound of what a loop goes through."""
     mine, theirs = (
         whole_numbers({**all_values(doing), **values_in(doing, frame)}) for doing in (pair.mine, pair.theirs)
     )
     named = [form.format(name) for name in tested for form in ("{}", "len({})", "len({}.dataset)")]
     # A function that has returned had the loader under a name of its own.
     others = [name for name in mine if name.endswith(".dataset)")] if not any(name in mine for name in named) else []
-    counted = (name for name in (*named, *others) if name not in pair.their_turns and name in mine and name in theirs)
-    return tuple(name for name in counted if mine[name] < theirs[name] and not code.DIFFERS_BY_RIGHT.search(name))
+    return {name: mine[name] - theirs[name] for name in (*named, *others) if name in mine and name in theirs}
+
+
+def _makes_it_shorter(name: str, excess: int) -> bool:
+    """A bound may be the loop's start as well as its end."""
+    return not code.DIFFERS_BY_RIGHT.search(name) and (excess < 0 or (excess > 0 and not name.startswith("len(")))
 
 
 def _trainers_loop(pair: Pair) -> Parting | None:
@@ -69,25 +79,6 @@ def _is_in_a_later_step(doing: Doing) -> bool:
     index, trainer = found
     numbers = {**doing.numbers.get(index + 1, {}), **doing.numbers.get(index, {})}
     return all(numbers.get(name) != 0 for name in trainer.step_variables)
-
-
-def _steered_by_a_flag(pair: Pair, parting: Parting) -> Parting | None:
-    """A callback has told the trainer to stop, on my side only."""
-    theirs = all_values(pair.theirs)
-    raised = [name for name, value in all_values(pair.mine).items() if (value, theirs.get(name)) == ("True", "False")]
-    for flag in filter(code.STEERS_A_TRAINER.search, raised):
-        for setter, condition in _conditional_setters(pair, flag.rpartition(".")[2]):
-            proven = replace(parting, is_proven=True, weight=Weight.CERTAIN, tested=(flag,))
-            return replace(proven, line=condition, origin=setter, way="break")
-    return None
-
-
-def _conditional_setters(pair: Pair, attribute: str) -> Iterator[tuple[CodeLine | None, CodeLine | None]]:
-    for statements in pair.job.statements.values():
-        for setter in statements:
-            if setter.kind == "set" and any(target.endswith(f".{attribute}") for target in setter.targets):
-                around = [each for each in statements if each.kind == "if" and each.holds(setter.line)]
-                yield line_of(pair.job, setter), line_of(pair.job, around[-1] if around else setter)
 
 
 def _cut_short_by_its_data(pair: Pair, parting: Parting) -> Parting | None:

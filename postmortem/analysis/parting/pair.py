@@ -132,7 +132,7 @@ def stack_of_its_call(doing: Doing) -> Stack:
 
 def _frames_of_its_call(job: JobOutline, doing: Doing) -> Stack:
     """Gradients are reduced by a thread that has no frames, on behalf of the last `backward` above the rank's line."""
-    frames = user_frames(stack_of_its_call(doing))
+    frames = (*user_frames(stack_of_its_call(doing)), *user_frames(doing.awaited_from))
     for index, frame in enumerate(frames if is_held_by_gradients(doing) else ()):
         calls = (each for each in job.statements.get(frame.file or "", ()) if each.kind == torch.BACKWARD)
         above = [each.line for each in calls if each.function == last_name(frame) and each.line < (frame.line or 0)]

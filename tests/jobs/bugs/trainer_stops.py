@@ -13,6 +13,7 @@ class Budget(TrainerCallback):
 
 common.join()
 rows = [language_model.make_row() for _ in range(400)]
-trainer = Trainer(language_model.make_model(), language_model.arguments(), train_dataset=rows, callbacks=[Budget()])
+arguments = language_model.arguments(average_tokens_across_devices=False)
+trainer = Trainer(language_model.make_model(), arguments, train_dataset=rows, callbacks=[Budget()])
 trainer.train()
 trainer.accelerator.wait_for_everyone()

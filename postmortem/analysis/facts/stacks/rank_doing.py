@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from postmortem.activity.classify import Activity, read_native
+from postmortem.activity.classify import Activity, activity_in, read_native, started_as_thread
 from postmortem.activity.frames import holds, last_name
 from postmortem.activity.ownership import location_of
 from postmortem.analysis.facts.outline import JobOutline
@@ -10,7 +10,7 @@ from postmortem.analysis.facts.stacks import motion, work
 from postmortem.analysis.facts.stacks.gil import gil_effect
 from postmortem.analysis.facts.stacks.thread_activity import activity_of
 from postmortem.analysis.facts.stacks.thread_sample import ThreadSample
-from postmortem.analysis.facts.stacks.threads import RankSamples
+from postmortem.analysis.facts.stacks.threads import RankSamples, main_thread
 from postmortem.knowledge import python, torch_xla
 from postmortem.knowledge.acts import Act
 from postmortem.model.clock import Time
@@ -32,6 +32,7 @@ def doing_of(samples: RankSamples, outline: JobOutline) -> Doing:
     blocker = None
     if activity.state not in ("stopped", "gone") and (effect := gil_effect(samples, activity, outline.code)):
         (activity, blocker), is_moving = effect, False
+    caller = _waiting_main_thread(samples)
     doing = Doing(
         samples.actor,
         _basis(last, process),
@@ -40,7 +41,8 @@ def doing_of(samples: RankSamples, outline: JobOutline) -> Doing:
         last.native,
         location=None if activity.state in ("finished", "gone") else location_of(last.frames or last.native_frames),
         numbers=motion.numbers_of(last),
-        variables=_variables(samples),
+        awaited_from=caller.frames if caller else (),
+        variables=_variables(last, caller),
         on=blocker,
         collective_under_way=_collective_under_way(process) if activity.may_wait_for_peers else "",
         task=last.task,
@@ -62,12 +64,24 @@ def _basis(last: ThreadSample, process: Process) -> Basis:
     return Basis(source, Time(seconds=last.sample.time, is_exact=True, host=process.who.host), is_sampled=True)
 
 
-def _variables(samples: RankSamples) -> FrameValues | None:
-    stored, thread = samples.last.sample.variables, samples.last
-    key = (thread.python and thread.python.pthread) or (thread.task and thread.task.pthread) or 0
-    if stored is None or not (key in stored.values or key in stored.trainers):
+def _waiting_main_thread(samples: RankSamples) -> ThreadSample | None:
+    """Where the rank's work is done by another thread, whose future or end the main one waits for."""
+    last = samples.last
+    if samples.rank.replica is not None or len(last.sample.python) < 2 or not started_as_thread(last.frames):
         return None
-    return FrameValues(stored.source, stored.values.get(key, {}), stored.trainers.get(key, TrainerState()))
+    main = main_thread(samples.rank.process, last.sample)
+    activity = activity_in(main.frames)
+    return main if activity and activity.act is Act.THREAD else None
+
+
+def _variables(own: ThreadSample, caller: ThreadSample | None) -> FrameValues | None:
+    stored = own.sample.variables
+    threads = filter(None, (own, caller))
+    keys = [(each.python and each.python.pthread) or (each.task and each.task.pthread) or 0 for each in threads]
+    if stored is None or not any(key in stored.values or key in stored.trainers for key in keys):
+        return None
+    by_function = {function: values for key in keys for function, values in stored.values.get(key, {}).items()}
+    return FrameValues(stored.source, by_function, stored.trainers.get(keys[-1], TrainerState()))
 
 
 def _at_its_exception(doing: Doing, rank: Rank) -> Doing:
