@@ -3,6 +3,8 @@
 Each run's dump is kept, and a run that is already there is only scored again:
 
     python -m benchmarks.accuracy [--runs N] [--gpu-runs N] [--tpu-runs N] [--seed N] [--folder DIR] [--score-only]
+
+After the random faults come the bugs that people write, in tests/jobs/bugs.
 """
 
 import argparse
@@ -16,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from tests.support import ROOT
+from tests.support import ROOT, bugs
 from tests.support.capture import collect, report_on
 from tests.support.faults import FAULTS
 from tests.support.launch import start_job
@@ -99,7 +101,7 @@ def score(folder: Path) -> Result:
     return Result(folder.name, record["scenario"], record["expected"], report_on(folder / "dumps")["verdict"], peer)
 
 
-def share(results: list[Result], counts) -> str:
+def share(results: list, counts) -> str:
     return f"{sum(map(bool, map(counts, results)))} of {len(results)}"
 
 
@@ -135,6 +137,33 @@ def summarise(results: list[Result]) -> None:
         print(f"{title:38}{figure}")
 
 
+def run_bug_if_missing(name: str, destination: Path) -> None:
+    if destination.exists():
+        return
+    print(destination.name, flush=True)
+    try:
+        with tempfile.TemporaryDirectory() as folder, Sandbox(folder) as sandbox:
+            shutil.copytree(bugs.dump_of(sandbox, name), destination)
+    except (RuntimeError, TimeoutError) as error:
+        print(f"{destination.name}: no dump was made: {str(error)[-500:]}", flush=True)
+
+
+def summarise_bugs(verdicts: dict[str, dict]) -> None:
+    names = list(verdicts)
+    for name in names:
+        if wrong := bugs.mistakes(name, verdicts[name]):
+            print(f"{name} {'; '.join(wrong)}")
+    healthy = [name for name in names if bugs.BUGS[name].verdict.startswith("slow")]
+    rows = {
+        "bugs: outcome, cause, culprits exact": share(names, lambda name: bugs.is_exact(name, verdicts[name])),
+        "  and the line, values and advice": share(names, lambda name: not bugs.mistakes(name, verdicts[name])),
+        "  an innocent rank blamed": share(names, lambda n: set(verdicts[n]["culprits"]) - set(bugs.BUGS[n].culprits)),
+        "  long work called a hang": share(healthy, lambda name: verdicts[name]["outcome"] == "hang"),
+    }
+    for title, figure in rows.items():
+        print(f"{title:38}{figure}")
+
+
 def main(
     runs: int = RUNS,
     gpu_runs: int = GPU_RUNS,
@@ -146,12 +175,15 @@ def main(
     scenarios = {folder / f"{seed}-{number:03}": draw(seed, number) for number in range(runs)}
     scenarios |= {folder / f"{seed}-gpu-{number:03}": draw_on_gpus(seed, number) for number in range(gpu_runs)}
     scenarios |= {folder / f"{seed}-tpu-{number:03}": draw_on_tpus(seed, number) for number in range(tpu_runs)}
+    of_bugs = {name: folder / f"bug-{name}" for name in bugs.BUGS}
     with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
         if not score_only:
             list(pool.map(run_if_missing, scenarios.values(), scenarios))
+            list(pool.map(run_bug_if_missing, of_bugs, of_bugs.values()))
         results = list(pool.map(score, (folder for folder in scenarios if (folder / RECORD).exists())))
     print(f"{len(results)} of {len(scenarios)} runs have a dump, in {folder}")
     summarise(results)
+    summarise_bugs({name: report_on(dumps)["verdict"] for name, dumps in of_bugs.items() if dumps.exists()})
 
 
 if __name__ == "__main__":

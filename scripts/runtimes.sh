@@ -34,7 +34,8 @@ install() {
     pjrt-header) pjrt_header ;;
     torch-old) venv; pip torch==2.5.1 numpy ;;
     torch-new) venv; pip uv; "$prefix/bin/uv" pip install --quiet --no-cache --python "$prefix/bin/python" torch numpy ;;
-    frameworks) venv; pip torch==2.13.0; pip numpy lightning transformers accelerate datasets ;;
+    frameworks) venv; pip torch==2.13.0; pip numpy lightning transformers accelerate datasets
+      pip --no-build-isolation deepspeed ;;
     python3.*) micromamba create --quiet --yes --prefix "$prefix" -c conda-forge "python=${1#python}" ;;
     *) echo "unknown runtime: $1" >&2; exit 2 ;;
   esac

@@ -120,7 +120,7 @@ class Framework(NamedTuple):
     """The counters in its memory that rise only as the job steps."""
     compile_counters: tuple[str, ...] = ()
     must_agree: tuple[str, ...] = ()
-    """Attributes of its objects that must be the same on every rank."""
+    """The variables and attributes of its own naming that must be the same on every rank."""
 
     launchers: tuple[str, ...] = ()
     """Its scripts and modules that start the ranks."""

@@ -19,5 +19,5 @@ FRAMEWORK = Framework(
     all_must_call=(
         Functions("megatron/core/dist_checkpointing/serialization.py", "save|load", "dist_checkpointing.{}"),
     ),
-    must_agree=("num_microbatches",),
+    must_agree=("num_microbatches", "num_micro_batches"),
 )

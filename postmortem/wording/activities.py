@@ -97,7 +97,7 @@ def doing_phrase(doing: Doing) -> str:
 def doing_and_where(doing: Doing) -> str:
     """`sleeping, in publish(), train.py:88`."""
     hook = hook_on(doing.stack)
-    within = f" within {hook.trainer}'s {hook.function.removeprefix(hook.trainer + '.')}" if hook else ""
+    within = f" within {hook.trainer}'s {hook.function.rpartition('.')[2]}" if hook else ""
     within += "" if doing.trainer_step is None else f" after step {doing.trainer_step:,}"
     is_told_with_blocker = doing.on is not None and doing.on.location == doing.location
     where = f", {at(doing.location)}" if doing.location and not is_told_with_blocker else ""

@@ -20,6 +20,7 @@ from postmortem.model.facts import (
     Ended,
     EndKind,
     Failed,
+    FrameValues,
     GaveUp,
     Holds,
     InFlight,
@@ -33,7 +34,7 @@ from postmortem.model.facts import (
     Watched,
 )
 from postmortem.model.faults import FaultKind
-from postmortem.model.progress import DeviceQueue
+from postmortem.model.progress import DeviceQueue, TrainerState
 from postmortem.model.recorded import RingEntry
 from postmortem.model.reports import EndReason, FailureKind, Reporter, StallOn, TimeoutOf
 from tests.analysis.facts import NOBODY, RANKS, SAMPLED, at, doing, graph_of, reached, waiting
@@ -67,6 +68,10 @@ def notice(reason, second):
 def recorded(rank, rows):
     entry = RingEntry("batch", "", 5, 9, 0.0, SAMPLED.source, shapes=((rows, 16),))
     return RingValue(RANKS[rank], SAMPLED, Quantity.RING_STEP, rows, entries=(entry,), is_routine=rows == 8)
+
+
+def holding(values):
+    return FrameValues(SAMPLED.source, {"train": values}, TrainerState())
 
 
 def in_flight(rank, graph):
@@ -213,6 +218,22 @@ case("Ctrl-C", [Ended(NOBODY, at(50), kind=EndKind.INTERRUPT)], FaultKind.INTERR
 case("all move", [waiting(0, 1, 2, 3, lagging=False)], FaultKind.ADVANCING)
 case("all move, after an error", [waiting(0, 1, 2, 3, lagging=False), raised(2, 10)], FaultKind.ADVANCING)
 case("one lags", [waiting(*OTHERS, lagging=False), doing(2, Act.RUNNING, line=7, lagging=True)], FaultKind.STRAGGLER, 2)
+case("all write a checkpoint", [doing(rank, Act.SAVING, is_working=True) for rank in range(4)], FaultKind.LONG_WORK)
+case(
+    "one builds an extension, and the rest wait for its lock",
+    [doing(2, Act.CHILD_PROCESS, is_working=True), [doing(rank, Act.FILE_LOCK) for rank in OTHERS]],
+    FaultKind.LONG_WORK,
+    2,
+)
+LONG_CALL = [waiting(*OTHERS), doing(2, Act.RUNNING, line=7, is_in_a_long_call=True)]
+case("one long native call", LONG_CALL, FaultKind.LONG_CALL, 2)
+case("a native call that outlasts the timeout", [*LONG_CALL, GaveUp(RANKS[0], at(60))], FaultKind.ABSENT, 2)
+case(
+    "stages that expect different numbers of microbatches",
+    [waiting(rank, variables=holding({"schedule._n_microbatches": "8" if rank == 2 else "4"})) for rank in range(4)],
+    FaultKind.DIFFERENT_SETTINGS,
+    2,
+)
 case("warnings of recompiles", [Warned(NOBODY, at(9), on=StallOn.RECOMPILES)], FaultKind.RECOMPILING)
 case("it ended well", [Watched(HELPER, at(1), RunState.SUCCEEDED, 60.0)], FaultKind.FINISHED)
 

@@ -34,6 +34,7 @@ IN_CI = {
     "nccl-mesh-sleep",
     "nccl-direct-sleep",
     "nccl2-stuck-gpu",
+    "nccl-skip-step",
     "xla-sleep",
     "xla-fewer-batches",
     "xla-lone-save",

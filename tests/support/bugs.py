@@ -89,7 +89,10 @@ BUGS = {
         MISMATCHED,
         (1,),
         proven=True,
-        fixes={"`find_unused_parameters=True`": {"(Captioner())": "(Captioner(), find_unused_parameters=True)"}},
+        fixes={
+            "`find_unused_parameters=True`": {"(Captioner())": "(Captioner(), find_unused_parameters=True)"},
+            "multiplied by zero": {"return hidden": "return hidden + 0 * self.vision(tokens)"},
+        },
     ),
     "layer_drop": Bug(MISMATCHED, (2,), proven=False, fixes={_SAME_WAY: _agree_on("depth == dropped")}),
     "timed_save": Bug(
@@ -101,7 +104,18 @@ BUGS = {
     "full_pipe": Bug("hang io-stall", (0,), 2, says=("sleep (pid",), piped_to="(head -n 1; exec sleep 9999)"),
     "swallowed_error": Bug("hang data-stall", (1,), 2, says=("KeyError", "label")),
     "dead_producer": Bug("hang data-stall", (1,), 2, says=("ZeroDivisionError",)),
-    "forked_lock": Bug("hang lock-deadlock", (1,), 2, says=("fork",), fixes={"`spawn`": {'"fork"': '"spawn"'}}),
+    "forked_lock": Bug(
+        "hang lock-deadlock",
+        (1,),
+        2,
+        says=("fork",),
+        fixes={
+            "`spawn`": {'"fork"': '"spawn"'},
+            "`worker_init_fn`": {
+                '"fork"': '"fork", worker_init_fn=lambda _: globals().update(cache_lock=threading.Lock())'
+            },
+        },
+    ),
     "slow_checkpoint": Bug("slow slow", (0,), 2),
     "long_call": Bug("slow slow", (0,), 2, says=("CPU",)),
     "slow_map": Bug("slow slow", (0,), 2, runtime="frameworks"),
@@ -124,8 +138,64 @@ BUGS = {
         fixes={"`max_steps`": {"max_steps=100": "max_steps=5"}},
     ),
     "trainer_bad_token": Bug("crash exception", (1,), 2, says=("IndexError",), runtime="frameworks"),
+    "deepspeed_saves": Bug(
+        MISMATCHED,
+        (0,),
+        2,
+        says=("save_checkpoint",),
+        proven=True,
+        runtime="frameworks",
+        fixes={"out of the `if`": {"rank == 0 and ": ""}},
+    ),
+    "accelerate_waits": Bug(
+        MISMATCHED,
+        (0,),
+        2,
+        proven=True,
+        runtime="frameworks",
+        fixes={"out of `if accelerator.is_main_process`": {"accelerator.is_main_process and ": ""}},
+    ),
+    "accelerate_uneven": Bug(
+        EARLY_EXIT,
+        (1,),
+        2,
+        says=("len(loader.dataset)",),
+        proven=True,
+        runtime="frameworks",
+        fixes={"`accelerator.prepare`": {"[rank::2]": "", "in loader:": "in accelerator.prepare(loader):"}},
+    ),
+    "sharded_state": Bug(
+        MISMATCHED,
+        (0,),
+        2,
+        proven=True,
+        fixes={
+            "only `torch.save` under": {
+                "(model.weight.full_tensor(),": "(whole,",
+                "if rank == 0:": "whole = model.weight.full_tensor()\nif rank == 0:",
+            }
+        },
+    ),
+    "lightning_saves": Bug(
+        MISMATCHED,
+        (0,),
+        2,
+        says=("after step",),
+        proven=True,
+        runtime="frameworks",
+        fixes={"out of `if trainer.is_global_zero`": {"trainer.is_global_zero and ": ""}},
+    ),
+    "lightning_uneven": Bug(
+        EARLY_EXIT,
+        (1,),
+        2,
+        says=("shards.py:10",),
+        proven=False,
+        runtime="frameworks",
+        fixes={"`limit_train_batches`": {"make_trainer()": "make_trainer(limit_train_batches=4)"}},
+    ),
     "lightning_stops": Bug(
-        EARLY_EXIT, (1,), 2, proven=True, runtime="frameworks", fixes={_SAME_WAY: _agree_on("is_good_enough")}
+        EARLY_EXIT, (1,), 2, proven=True, runtime="frameworks", fixes={_SAME_WAY: _agree_on('outputs["loss"] > 100')}
     ),
 }
 
@@ -173,7 +243,7 @@ def mistakes(name, verdict):
     if not is_exact(name, verdict):
         found.append("says {outcome} {cause} {culprits}".format_map(verdict))
     place = parting or verdict["location"] or {}
-    if bug.verdict.startswith("hang") and place.get("line") != marked_line(name):
+    if marked_line(name) not in (None, place.get("line")) and not bug.verdict.startswith("crash"):
         found.append(f"points to line {place.get('line')}, not {marked_line(name)}")
     if bug.proven is not None and (parting or {}).get("proven") != bug.proven:
         found.append(f"has a parting that is {'not ' * bug.proven}proven")

@@ -45,6 +45,23 @@ def test_a_bare_python_that_dies_at_once_still_leaves_its_stack(sandbox):
     assert (found["cause"], found["location"]["function"], found["location"]["line"]) == ("signal", "load", 4)
 
 
+def test_the_place_of_a_death_is_that_of_the_fatal_stack_and_not_of_an_earlier_sample(sandbox):
+    dies = """
+        import ctypes, glob, time
+        def warm_up():
+            while not glob.glob("dumps/*/pid-*/sample-1/py-spy.json"):
+                time.sleep(0.05)
+        def load():
+            ctypes.string_at(0)
+        warm_up()
+        load()
+    """
+
+    sandbox.run(under_run(script(sandbox, dies)), env={"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "localhost"})
+
+    assert verdict(sandbox)["location"]["function"] == "load"
+
+
 def test_the_users_own_fault_handler_keeps_its_place(sandbox):
     done = sandbox.run(under_run(script(sandbox, "import os; os.abort()")), env={"PYTHONFAULTHANDLER": "1"})
 

@@ -47,6 +47,7 @@ EXPLAINERS: tuple[Explainer, ...] = (
     log_end.finished_by_its_log,
     log_end.log_stops,
     long_work.busy_past_the_timeout,
+    long_work.work_that_gets_on,
     lost_peer.lost_peer,
     lost_peer.quiet_exit,
     lost_peer.unexplained_exit,

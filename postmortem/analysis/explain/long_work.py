@@ -1,9 +1,10 @@
-"""Some ranks timed out while another was busy with work that a progress bar shows."""
+"""Ranks that are busy with long work: seen at it, or shown by a progress bar when the others timed out."""
 
 from collections.abc import Iterator
 
 from postmortem.analysis.explain import hangs
 from postmortem.analysis.graph import Graph
+from postmortem.knowledge.acts import Act
 from postmortem.model.clock import before
 from postmortem.model.explanation import Doubt, Explanation, Point, Strength, Support, Trouble
 from postmortem.model.facts import GaveUp, Reason, Stepped
@@ -11,6 +12,25 @@ from postmortem.model.faults import FaultKind
 
 _NEARLY = 0.9
 _A_LITTLE_MORE = 1.05
+
+
+def work_that_gets_on(graph: Graph) -> Iterator[Explanation]:
+    """Nobody waits in a collective, and those that do not work wait for a lock, which one that works may hold."""
+    workers = [doing for doing in graph.facts.seen if doing.is_working]
+    rest = [doing for doing in graph.facts.seen if not (doing.is_working or doing.has_ended)]
+    is_otherwise = graph.waits.waiting or graph.advances or hangs.has_outlasted_a_limit(graph)
+    if workers and not is_otherwise and all(doing.activity.act is Act.FILE_LOCK for doing in rest):
+        yield Explanation(
+            kind=FaultKind.LONG_WORK,
+            root=Trouble.WAIT,
+            strength=Strength.SEEN,
+            facts=tuple(workers),
+            culprits=tuple(doing.actor for doing in workers) if rest else (),
+            victims=tuple(doing.actor for doing in rest),
+            place=workers[0].place,
+            support=(Support(Point.WHEREABOUTS, (*workers, *rest)),),
+            doubts=hangs.doubts(graph, Doubt.STILL_MOVING),
+        )
 
 
 def busy_past_the_timeout(graph: Graph) -> Iterator[Explanation]:

@@ -14,14 +14,14 @@ from postmortem.model.facts import Doing, Quantity, Value
 from postmortem.model.faults import FaultKind
 from postmortem.model.parting import Parting, PartingKind
 
-_MUST_AGREE = tuple(f".{name}" for framework in FRAMEWORKS for name in framework.must_agree)
+_MUST_AGREE = frozenset(name for framework in FRAMEWORKS for name in framework.must_agree)
 
 
 def different_settings(graph: Graph) -> Iterator[Explanation]:
     seen = [doing for doing in graph.facts.seen if doing.variables]
     if not seen or not graph.waits.waiting or any(doing.is_elsewhere and not doing.has_ended for doing in seen):
         return
-    for name in (name for name in all_values(seen[0]) if name.endswith(_MUST_AGREE)):
+    for name in (name for name in all_values(seen[0]) if name.rpartition(".")[2] in _MUST_AGREE):
         split = sides(graph.facts, (value for doing in seen if (value := _value(doing, name))))
         if len(split) > 1:
             kind = FaultKind.DIFFERENT_SETTINGS
@@ -40,7 +40,7 @@ def _value(doing: Doing, name: str) -> Value | None:
 def _where_it_is_set(graph: Graph, name: str, split: list[Side]) -> Parting:
     """At the assignment of a variable of the user's that has the same values on the same ranks."""
     held = [(all_values(graph.facts.doing(side.actors[0])), side.value.value) for side in split]
-    twins = [other for other in held[0][0] if other != name and all(own.get(other) == value for own, value in held)]
+    twins = [other for other in held[0][0] if all(own.get(other) == value for own, value in held)]
     setters = [(twin, each) for twin in twins for each in assignments_to(graph.job, twin)]
-    tested, line = ((setters[0][0], name), line_of(graph.job, setters[0][1])) if setters else ((name,), None)
-    return Parting(PartingKind.SETTING, split[0].value.basis.source, line, is_proven=True, tested=tested)
+    twin, line = (setters[0][0], line_of(graph.job, setters[0][1])) if setters else (name, None)
+    return Parting(PartingKind.SETTING, split[0].value.basis.source, line, is_proven=True, tested=(twin, name))

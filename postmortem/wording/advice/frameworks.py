@@ -91,8 +91,8 @@ _TRAINER: Advice = {
     **dict.fromkeys(
         (FaultKind.LEFT_EARLY, FaultKind.LEFT_LOOP),
         (
-            "Give every rank the same number of batches: set `dataloader_drop_last=True`, or for an `IterableDataset` "
-            "set `max_steps` to what the shortest shard holds, or `dispatch_batches` in `accelerator_config`.",
+            "Give every rank the same number of batches: let the Trainer share out one data set, or for an "
+            "`IterableDataset` set `max_steps` to what the shortest shard holds.",
         ),
     ),
     FaultKind.DEVICE_OOM: (
@@ -112,8 +112,8 @@ _ACCELERATE: Advice = {
     **dict.fromkeys(
         (FaultKind.LEFT_EARLY, FaultKind.LEFT_LOOP),
         (
-            "Give every process the same number of batches: pass the loader through `accelerator.prepare` with "
-            "`even_batches=True`, or wrap the loop in `accelerator.join_uneven_inputs`.",
+            "Give every process the same number of batches: pass one loader over all the data through "
+            "`accelerator.prepare`, which shares it out evenly.",
         ),
     ),
 }
@@ -128,6 +128,10 @@ _FSDP: Advice = {
     ),
 }
 _DEEPSPEED: Advice = {
+    FaultKind.MASTER_ONLY: (
+        "Every rank must call the engine's `save_checkpoint`, and enter `GatheredParameters`: each holds a share of "
+        "the state. Take the call out of the `if`.",
+    ),
     FaultKind.HOST_OOM: (
         "Offloading keeps the optimizer and the parameters in host memory, and a checkpoint adds a copy. Offload "
         "less, turn `pin_memory` off, or turn off `stage3_gather_16bit_weights_on_model_save`.",

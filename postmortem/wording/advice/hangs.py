@@ -216,7 +216,7 @@ ADVICE: Advice = {
     # It advances.
     FaultKind.BUSY_PAST_TIMEOUT: ("Do that work before the job starts, or raise the collective's timeout.",),
     FaultKind.LONG_WORK: (
-        "The work of {who} is getting on, so the job may go on by itself. Collect again in a minute to see.",
+        "The work{at} is getting on, so the job may go on by itself. Collect again in a minute to see.",
         "If that work can outlast the collective's timeout, raise the timeout or spread the work over the {nouns}.",
     ),
     FaultKind.LONG_CALL: (

@@ -74,7 +74,9 @@ def _place_in_group(case: Case) -> str:
 
 
 def _not_yet_there(case: Case) -> str:
-    goal = op_title(case.explanation.op)
+    goal, waiting = op_title(case.explanation.op), f" {sentence(_victims_wait(case))}." * bool(case.explanation.victims)
+    if case.explanation.op is None:
+        return f"The job gets on with long work: {case.are_doing(alike(case.facts(Doing))[0])}.{waiting}"
     return (
         f"{case.subject} {case.verb('has', 'have')} not yet reached {goal}; {_victims_wait(case)}. {_whereabouts(case)}"
     )

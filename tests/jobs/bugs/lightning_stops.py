@@ -1,26 +1,19 @@
-"""A module asks Lightning to stop on its own loss, which only one rank's meets."""
+"""A callback asks Lightning to stop when the loss blows up, as it does on one rank only."""
 
 import common
 import lightning
 import torch
+from regression import Regression, make_trainer
 
 
-class Regression(lightning.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.layer = torch.nn.Linear(8, 1)
-
-    def training_step(self, batch, batch_idx):
-        is_good_enough = (self.global_rank, batch_idx) == (1, 4)
-        if is_good_enough:  # BUG
-            self.trainer.should_stop = True
-        return self.layer(batch).pow(2).mean()
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), 0.01)
+class Divergence(lightning.Callback):
+    def on_train_batch_end(self, trainer, module, outputs, batch, batch_idx):
+        if outputs["loss"] > 100:  # BUG
+            trainer.should_stop = True
 
 
-common.join()
-trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=1, logger=False, barebones=True)
-trainer.fit(Regression(), torch.utils.data.DataLoader(torch.randn(64, 8), batch_size=2))
+rows = torch.randn(64, 8)
+rows[10:] *= 1000 if common.join() == 1 else 1
+loader = torch.utils.data.DataLoader(rows, batch_size=2)
+make_trainer(callbacks=[Divergence()], use_distributed_sampler=False).fit(Regression(), loader)
 torch.distributed.barrier()

@@ -1,6 +1,6 @@
 """Whether a rank that keeps its peers waiting gets on with work that will end."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from postmortem.activity.blocks import Code, Header, enclosing
 from postmortem.activity.classify import Activity, is_computing, is_preparing
@@ -45,10 +45,21 @@ def _moves_data(samples: Sequence[Sample], with_reads: bool) -> bool:
 
 
 def _has_a_child_at_work(process: Process, activity: Activity) -> bool:
-    """A copy, a download or a pool's worker, for which it waits."""
-    children = process.children if activity.act in (Act.CHILD_PROCESS, Act.THREAD, Act.EVENT) else ()
-    histories = (current_samples(child.samples) for child in children if child.samples and child.role != "rank")
-    return any(_moves_data(history, with_reads=False) for history in histories)
+    """A copy, a compiler or a pool's worker, for which it waits."""
+    may_wait_for_one = activity.act in (Act.CHILD_PROCESS, Act.THREAD, Act.EVENT)
+    return may_wait_for_one and any(map(_is_busy, _helpers_below(process)))
+
+
+def _helpers_below(process: Process) -> Iterator[Process]:
+    for child in (child for child in process.children if child.role not in ("rank", "loader")):
+        yield from (child, *_helpers_below(child))
+
+
+def _is_busy(process: Process) -> bool:
+    samples = current_samples(process.samples) if process.samples else []
+    states = [sample.state for sample in samples if sample.state and sample.state.tasks]
+    running = sum(any(task.state == "R" for task in state.tasks) for state in states)
+    return 2 * running > len(states) > 1 or _moves_data(samples, with_reads=False)
 
 
 def _goes_through_items(history: list[ThreadSample], code: Code) -> bool:
