@@ -1,15 +1,18 @@
 """Make sample_dumps/ again from real jobs: `python -m tests.samples.make [SAMPLE...]`."""
 
 import json
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-from tests.support import ROOT
+from tests.support import ROOT, bugs
 from tests.support.capture import capture
 from tests.support.catalogue import SCENARIOS
 from tests.support.faults import FAULTS
 from tests.support.runtimes import runtime_python
+from tests.support.sandbox import Sandbox
 
 FOLDER = ROOT / "sample_dumps"
 EXPECTED = Path(__file__).with_name("expected.json")
@@ -28,6 +31,7 @@ SAMPLES = {
     "torch-mesh": "torch-mesh",
     "torch-group-order": "torch-group-order",
     "torch-other-collective": "torch-other-op",
+    "torch-skipped-batch": "nan_skip",
     "torch-blocked-loader": "torch-loader",
     "torch-file-lock": "torch-file-lock",
     "torch-thread-deadlock": "torch-deadlock",
@@ -43,6 +47,7 @@ SAMPLES = {
     "jax-stuck-process": "jax-sleep",
     "jax-teardown": "jax-teardown",
 }
+"""Each is of a scenario, or of one of the bugs."""
 
 
 def traces_of_this_machine(runtime):
@@ -65,12 +70,25 @@ def scrub(folder, replacements):
             path.write_bytes(content)
 
 
-def make(name):
-    scenario = SCENARIOS[SAMPLES[name]]
+def make_of_scenario(name, scenario):
     capture(scenario, FOLDER / name, *(() if FAULTS[scenario.fault].moves else ("--samples", "2")))
     scrub(FOLDER / name, traces_of_this_machine(scenario.runtime))
+    return scenario.expected()
+
+
+def make_of_bug(name, script):
+    with tempfile.TemporaryDirectory() as folder, Sandbox(folder) as sandbox:
+        shutil.rmtree(FOLDER / name, ignore_errors=True)
+        shutil.copytree(bugs.dump_of(sandbox, script), FOLDER / name)
+    scrub(FOLDER / name, traces_of_this_machine(bugs.BUGS[script].runtime))
+    return bugs.expected(script)
+
+
+def make(name):
+    job = SAMPLES[name]
+    expected = make_of_bug(name, job) if job in bugs.BUGS else make_of_scenario(name, SCENARIOS[job])
     answers = json.loads(EXPECTED.read_text()) if EXPECTED.exists() else {}
-    EXPECTED.write_text(json.dumps({**answers, name: scenario.expected()}, indent=1, sort_keys=True) + "\n")
+    EXPECTED.write_text(json.dumps({**answers, name: expected}, indent=1, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":

@@ -232,6 +232,15 @@ def marked_line(name):
     return next((number for number, line in enumerate(lines, 1) if line.endswith("# BUG")), None)
 
 
+def expected(name):
+    """The right answer, in the form that a scenario gives it."""
+    bug, lines = BUGS[name], (FOLDER / f"{name}.py").read_text().splitlines()
+    outcome, cause = bug.verdict.split()
+    answer = {"outcome": outcome, "cause": cause, "also_acceptable": [], "culprits": list(bug.culprits)}
+    statement = lines[marked_line(name) - 1].removesuffix("# BUG").strip()
+    return {**answer, "location": None, "parting": statement, "mentions": list(bug.says)}
+
+
 def is_exact(name, verdict):
     bug = BUGS[name]
     return f"{verdict['outcome']} {verdict['cause']}" == bug.verdict and verdict["culprits"] == list(bug.culprits)
