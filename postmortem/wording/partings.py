@@ -44,7 +44,7 @@ def why_they_parted(case: Case) -> list[str]:
     explanation, told = case.explanation, []
     parting, printout = explanation.parting, explanation.last_words
     if explanation.polling_loop:
-        told.append(f"It goes round the loop at {quoted(explanation.polling_loop)}.")
+        told.append(f"It polls at {quoted(explanation.polling_loop)}.")
     elif parting and parting.line:
         told.append(parted_at(case, parting, parting.line))
         differing = (each for each in explanation.differences if len(each.holders) > 1)
