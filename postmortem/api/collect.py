@@ -12,7 +12,7 @@ from postmortem.model.common import Gap
 from postmortem.model.errors import PostmortemError, UsageError
 from postmortem.probe.capture import capture
 from postmortem.probe.doctor import Check, examine
-from postmortem.probe.options import OnProgress, Options, ProbeError
+from postmortem.probe.options import NATIVE_WAYS, OnProgress, Options, ProbeError
 
 __all__ = ["Check", "Collected", "OnProgress", "Options", "check_options", "collect", "collect_here", "doctor"]
 
@@ -99,7 +99,7 @@ def check_options(options: Options) -> None:
         (ways and options.cores, "--core is for a job that has died. Pass it without --pid-all, --pid and --match."),
         (any(pid <= 0 for pid in options.pids), "--pid takes positive numbers."),
         (options.match == "", "--match is empty, and would choose every process. Pass a part of the job's command."),
-        (options.native not in ("gdb", "none"), "--native is gdb or none."),
+        (options.native not in NATIVE_WAYS, "--native is gdb, attach or none."),
         (options.samples is not None and options.samples < 1, "--samples is 1 or more."),
         (not 0 <= (options.interval or 0) < math.inf, "--interval is a number of seconds, 0 or more."),
         (not 0 < options.timeout <= 1e6, "--timeout is a number of seconds, above 0 and at most a million."),

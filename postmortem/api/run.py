@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from postmortem.model.errors import PostmortemError, UsageError
+from postmortem.probe.options import NATIVE_WAYS
 from postmortem.schema.run import REPORT
 from postmortem.watch.settings import Alert, CannotStart, Settings, say
 
@@ -51,8 +52,8 @@ def check_settings(settings: Settings) -> None:
         raise PostmortemError("Watching a job needs Linux. Run it on the job's host.")
     if not 0 < settings.stall < math.inf:
         raise UsageError("--stall is a number of seconds, above 0.")
-    if settings.native not in ("gdb", "none"):
-        raise UsageError("--native is gdb or none.")
+    if settings.native not in NATIVE_WAYS:
+        raise UsageError("--native is gdb, attach or none.")
     if not settings.output:
         raise UsageError("-o is empty. Pass a folder.")
 

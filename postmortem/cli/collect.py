@@ -54,7 +54,10 @@ def collect(
     ] = None,
     output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The dump folder.")] = Options.output,
     native: Annotated[
-        str, _option(_SAMPLING, "Native stacks. `none` pauses nothing.", metavar="gdb|none")
+        str,
+        _option(
+            _SAMPLING, "Native stacks. `none` pauses nothing; `attach` may disturb the job.", metavar="gdb|attach|none"
+        ),
     ] = Options.native,
     samples: Annotated[
         int | None, _option(_SAMPLING, "Exactly this many. By default, 3, and more while the job moves.", metavar="N")

@@ -15,7 +15,7 @@ OnFailure = Annotated[
     str | None,
     typer.Option(metavar="COMMAND", help="A shell command to run after a report, with its path in $POSTMORTEM_REPORT."),
 ]
-Native = Annotated[str, typer.Option(metavar="gdb|none", help="Native stacks at a stall. `none` pauses nothing.")]
+Native = Annotated[str, typer.Option(metavar="gdb|attach|none", help="Native stacks at a stall, as for `collect`.")]
 
 
 def run(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Callable, Optional
 
+NATIVE_WAYS = ("gdb", "attach", "none")
+
 
 @dataclass
 class Options:
@@ -18,7 +20,7 @@ class Options:
     logs: list[str] = field(default_factory=list)
 
     native: str = "gdb"
-    """`gdb` or `none`."""
+    """One of `NATIVE_WAYS`."""
     samples: int | None = None
     """None: as many as it takes to tell whether the job moves."""
     interval: float | None = None

@@ -36,7 +36,7 @@ class Sampler:
         self.ranks: list[LiveProcess] = []
         """Those of the last sample that are neither launchers nor helpers."""
         self._folder, self._options, self._deadline, self._on_progress = folder, options, deadline, on_progress
-        self._native = NativeStacks(folder, deadline, wanted=options.native == "gdb")
+        self._native = NativeStacks(folder, deadline, options.native)
         self._excerpts = Excerpts()
         self._latest: dict[LiveProcess, ProcessSample] = {}
         self._early_natives = 0

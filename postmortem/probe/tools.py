@@ -13,6 +13,7 @@ import sys
 from typing import NamedTuple, Sequence
 
 _HELPER_SOURCE = "POSTMORTEM_HELPER"
+_LOAD_MODULE = "import sys; exec({source!r}, vars(sys.modules.setdefault({name!r}, type(sys)({name!r}))))\n"
 # Not LD_PRELOAD, PYTHONPATH and the like: under `run` or `srun` they are the job's, and break gdb.
 _PASSED_ON = ("PATH", "HOME", "TMPDIR")
 _MEMFD_CREATE = {"x86_64": 319, "aarch64": 279, "ppc64le": 360, "s390x": 350}
@@ -68,12 +69,18 @@ def start(
     return child
 
 
-def start_helper(module: str, arguments: Sequence[str] = ()) -> subprocess.Popen[bytes]:
-    """Runs one of our modules, which imports no other, as a program. We may have been loaded from a zip."""
-    spec = importlib.util.find_spec(module)
-    source = spec.loader.get_source(module)  # type: ignore[union-attr]
+def start_helper(module: str, arguments: Sequence[str] = (), imports: Sequence[str] = ()) -> subprocess.Popen[bytes]:
+    """Runs one of our modules as a program. We may have been loaded from a zip, so it is handed its source.
+
+    `imports` are the others that it needs, each after those that it needs itself.
+    """
+    steps = [_LOAD_MODULE.format(name=name, source=_source_of(name)) for name in imports]
     command = [sys.executable, "-I", "-S", "-c", f"import os; exec(os.environ.pop('{_HELPER_SOURCE}'))", *arguments]
-    return start(command, {**os.environ, _HELPER_SOURCE: source})
+    return start(command, {**os.environ, _HELPER_SOURCE: "".join(steps) + f"exec({_source_of(module)!r})"})
+
+
+def _source_of(module: str) -> str:
+    return str(importlib.util.find_spec(module).loader.get_source(module))  # type: ignore[union-attr]
 
 
 def finish(child: subprocess.Popen[bytes], seconds: float, given: bytes = b"") -> ToolOutput:

@@ -2,10 +2,12 @@
 
 import json
 import re
+import subprocess
 import sys
 from pathlib import Path
 
 from tests.support.polling import wait_for
+from tests.support.runtimes import program
 from tests.support.sandbox import children_of
 
 STUCK = Path(__file__).with_name("stuck.py")
@@ -14,6 +16,26 @@ QUICK = ("--samples", "1", "--native", "none")
 ATTACH = (
     "import sys; from postmortem.probe.native import attach; print(attach.backtrace('gdb', int(sys.argv[1]), 60)[0])"
 )
+BY_ATTACHING = """
+from postmortem.cli.main import main
+from postmortem.probe.native import snapshot
+snapshot.is_supported = lambda: False
+main()
+"""
+
+
+def start_blocked_calls(sandbox, *options):
+    """Returns once each of its threads is blocked."""
+    built = sandbox.folder / "blocked"
+    source = STUCK.with_name("blocked_calls.cpp")
+    subprocess.run([program("g++"), "-w", "-pthread", *options, source, "-o", built], check=True)
+    job = sandbox.start(["unshare", "--ipc", built])
+
+    def are_all_blocked():
+        return [state for (pid, _), state in sandbox.thread_states().items() if pid == job.pid] == ["S"] * 15
+
+    wait_for(are_all_blocked, "every thread to block")
+    return job
 
 
 def start_stuck(sandbox, way, *arguments, python=sys.executable, state="S", **options):
@@ -52,8 +74,9 @@ def collect(sandbox, *arguments, output="dumps", **options):
 
 
 def frames_by_thread(text):
-    """Of gdb's output: each thread's header less its number, and its frames, to the letter."""
-    return dict(re.findall(r"^Thread \d+ (\(.*):\n((?:#.*\n)+)", text, re.MULTILINE))
+    """Of gdb's output: each thread's id and name, and its frames, to the letter."""
+    threads = re.findall(r"^Thread \d+ \(.*?(LWP \d+)\)?(.*)\):\n((?:#.*\n)+)", text, re.MULTILINE)
+    return {lwp + name: frames for lwp, name, frames in threads}
 
 
 def plain_gdb(sandbox, pid):

@@ -30,7 +30,7 @@ print(json.dumps(dataclasses.asdict(capture(Options(pid_all=True, samples=1)))))
         ("--match (", 2, "not a regular expression"),
         ("--pid-all --samples 0", 2, "--samples is 1 or more"),
         ("--pid-all --interval nan", 2, "--interval is a number"),
-        ("--pid-all --native lldb", 2, "gdb or none"),
+        ("--pid-all --native lldb", 2, "gdb, attach or none"),
         ("--pid-all", 1, "No training job was found"),
         ("--pid 99999", 1, "There is no process 99999"),
         ("--match nobody", 1, "matches 'nobody'"),

@@ -1,4 +1,7 @@
-"""Two hundred collections from a healthy job, most of them killed on the way."""
+"""Two hundred collections from a healthy job and a program that is blocked in every kind of call.
+
+Most of them are killed on the way.
+"""
 
 import collections
 import contextlib
@@ -7,23 +10,16 @@ import random
 import re
 import shutil
 import signal
-import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.probe.helpers import family, is_undisturbed, outer_pid, start_steady
+from tests.probe.helpers import family, is_undisturbed, outer_pid, start_blocked_calls, start_steady
 from tests.support import POSTMORTEM
 from tests.support.polling import wait_for
 
 COLLECTIONS = 200
-BY_ATTACHING = """
-from postmortem.cli.main import main
-from postmortem.probe.native import snapshot
-snapshot.is_supported = lambda: False
-main()
-"""
 
 VICTIMS = (("collector",), ("gdb",), ("py-spy",), ("collector", "gdb", "py-spy"), ("collector", "copier", "gdb"))
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -66,12 +62,13 @@ def listing(sandbox):
 def test_a_healthy_job_is_none_the_worse(sandbox):
     chance, struck = random.Random(8), collections.Counter()
     job, ranks = start_steady(sandbox, pace=0.02)
+    blocked = start_blocked_calls(sandbox)
     before = sandbox.pids()
     for _ in range(COLLECTIONS):
         attaching = chance.random() < 0.3
-        program = [sys.executable, "-c", BY_ATTACHING] if attaching else [POSTMORTEM]
-        options = ["collect", "--pid-all", "--samples", "2", "--interval", "0.05"]
-        started = sandbox.start(["env", "--default-signal", *program, *options])
+        chosen = ["--pid-all", "--native", "attach"] if attaching else ["--pid", job.pid, blocked.pid]
+        options = ["collect", *chosen, "--samples", "2", "--interval", "0.05"]
+        started = sandbox.start(["env", "--default-signal", POSTMORTEM, *options])
         moment = chance.choice(("attach", "attach", "any", "any", "py-spy", "gdb"))
         victims, number = chance.choice(VICTIMS), chance.choice(SIGNALS)
         for pid, kind in await_moment(sandbox, started, ranks, moment, chance).items():
@@ -84,6 +81,7 @@ def test_a_healthy_job_is_none_the_worse(sandbox):
             lambda: sandbox.pids() == before, lambda: f"{before} alone:\n{listing(sandbox)}{job.output()}", timeout=45
         )
         assert all(is_undisturbed(sandbox, pid) for pid in ranks), (attaching, moment, victims, number)
+        assert blocked.output() == ""
         shutil.rmtree(sandbox.folder / "dumps", ignore_errors=True)
 
     (sandbox.folder / "enough").touch()

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import subprocess
 
-from postmortem.probe import tools
-from postmortem.probe.native import gdb, gdb_guard
+from postmortem.probe import procfs, tools
+from postmortem.probe.native import blocked_calls, gdb, gdb_guard
 
 BYTES = 800 << 20
 """What gdb takes to read the symbols of libtorch."""
 _LONGEST_PAUSE = 30.0
 _SECONDS_TO_CLEAN_UP = 12.0
+
+
+def is_harmless(pid: int) -> bool:
+    """Whether no thread is blocked in a call that the stop would cut short."""
+    lines = (procfs.read_text(f"/proc/{pid}/task/{tid}/syscall") for tid in procfs.list_numbers(f"/proc/{pid}/task"))
+    blocked = filter(None, (blocked_calls.parse(line.encode()) for line in lines))
+    return gdb_guard.is_stopped(pid) or all(blocked_calls.resumes_unchanged(pid, each) for each in blocked)
 
 
 def backtrace(gdb_path: str, pid: int, seconds: float) -> tuple[str, tools.ToolOutput]:

@@ -1,4 +1,4 @@
-"""Writes the two kinds of x86-64 ELF file that we hand to gdb: a core, and a library of sections alone."""
+"""Writes the two kinds of ELF file that we hand to gdb: a core, and a library of sections alone."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import struct
 from typing import NamedTuple, Sequence
 
 from postmortem.probe import elf
+from postmortem.probe.native.machines import MACHINE
 
 _HEADER = struct.Struct("<4sBBB9xHHIQQQIHHHHHH")
 _SEGMENT = struct.Struct("<IIQQQQQQ")
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _NOTE = struct.Struct("<III8s")
-_THREAD_STATUS = struct.Struct("<32xI76x27Q8x")
+_THREAD_STATUS = struct.Struct(f"<32xI76x{MACHINE.registers}Q8x")
 _ET_DYN, _ET_CORE = 3, 4
 _PT_NOTE, _NT_PRSTATUS = 4, 1
 SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB = 1, 2, 3
@@ -34,13 +35,14 @@ def _header(kind: int, segments: int, sections: int) -> bytes:
     """Either table follows the header at once, and the last section holds the names."""
     tables = (_HEADER.size * bool(segments), _HEADER.size * bool(sections))
     sizes = (_HEADER.size, _SEGMENT.size, segments, _SECTION.size, sections, max(0, sections - 1))
-    return _HEADER.pack(b"\x7fELF", 2, 1, 1, kind, elf.EM_X86_64, 1, 0, *tables, 0, *sizes)
+    return _HEADER.pack(b"\x7fELF", 2, 1, 1, kind, MACHINE.elf_number, 1, 0, *tables, 0, *sizes)
 
 
 def core(threads: Sequence[Sequence[int]], memory: Sequence[tuple[int, bytes]]) -> list[bytes]:
     """The threads, given as their registers, are numbered from 1."""
     notes = b"".join(
-        _NOTE.pack(5, _THREAD_STATUS.size, _NT_PRSTATUS, b"CORE") + _THREAD_STATUS.pack(number, *registers)
+        _NOTE.pack(5, _THREAD_STATUS.size, _NT_PRSTATUS, b"CORE")
+        + _THREAD_STATUS.pack(number, *registers[: MACHINE.registers])
         for number, registers in enumerate(threads, 1)
     )
     offset = _HEADER.size + _SEGMENT.size * (1 + len(memory))

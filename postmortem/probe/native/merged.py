@@ -15,15 +15,16 @@ import struct
 import tempfile
 from array import array
 from dataclasses import dataclass, field
-from typing import BinaryIO, Iterable, NamedTuple
+from typing import BinaryIO, Collection, Iterable, NamedTuple
 
 from postmortem.probe import elf, procfs, tools
-from postmortem.probe.native import freeze
+from postmortem.probe.native.machines import MACHINE
 from postmortem.probe.native.snapshot import ThreadCopy
 
 _LIBRARIES, _LIBRARY_ROOM = 0x1000_0000_0000, 1 << 33
 _STACKS, _STACK_ROOM = 0x2000_0000_0000, 1 << 24
 _ALIGNMENT = 64
+_GUESSES = 6
 _VDSO = "[vdso]"
 
 
@@ -109,36 +110,45 @@ class MergedProcess:
         """Of each thread."""
         self.memory: list[tuple[int, bytes]] = []
         self.stack_bytes = 0
-        self._numbers: dict[bytes, int] = {}
+        self._numbers: dict[bytes, list[int]] = {}
 
-    def add_thread(self, layout: CodeLayout, thread: ThreadCopy) -> int:
-        """Returns its number, from 1. Threads with the same pointers in the same places share one."""
+    def add_thread(self, layout: CodeLayout, thread: ThreadCopy) -> list[int]:
+        """Returns its number, from 1; and for one that was not paused, a number for each guess at its frame pointer.
+
+        Threads with the same pointers in the same places share their numbers.
+        """
         stacks = [(start, array("Q", data[: len(data) & ~7])) for start, data in thread.pieces]
         words = sorted(set(thread.registers).union(*(stack for _, stack in stacks)))
         in_code = self._move_code_pointers(layout, words)
-        pc = thread.registers[freeze.PC]
+        pc = thread.registers[MACHINE.pc]
         pointers = {pc: pc, **in_code, **_move_stack_pointers(stacks, words, 0)}
         shape = hashlib.blake2b()
         for part in (thread.registers, *(stack for _, stack in stacks)):
             shape.update(array("Q", map(pointers.get, part, itertools.repeat(0))))
         if shape.digest() not in self._numbers:
-            moved = {**in_code, **_move_stack_pointers(stacks, words, len(self.memory))}
+            guesses = _likely_frames(*stacks[0], thread.registers[MACHINE.sp], in_code) if thread.held is None else []
+            moved = {**in_code, **_move_stack_pointers(stacks, sorted([*words, *guesses]), len(self.memory))}
             for start, stack in stacks:
                 self.memory.append((_home(start, len(self.memory)), array("Q", map(moved.get, stack, stack)).tobytes()))
                 self.stack_bytes += 8 * len(stack)
-            self.registers.append([moved.get(word, word) for word in thread.registers])
-            self._numbers[shape.digest()] = len(self.registers)
+            first = len(self.registers) + 1
+            for frame in (thread.registers[MACHINE.frame_pointer], *guesses):
+                self.registers.append([moved.get(word, word) for word in thread.registers])
+                self.registers[-1][MACHINE.frame_pointer] = moved.get(frame, frame)
+            self._numbers[shape.digest()] = list(range(first, len(self.registers) + 1))
         return self._numbers[shape.digest()]
 
     def _move_code_pointers(self, layout: CodeLayout, words: list[int]) -> dict[int, int]:
+        signed = {word: word & MACHINE.address_mask for word in words[bisect.bisect(words, MACHINE.address_mask) :]}
+        plain = sorted({*words, *signed.values()}) if signed else words
         moved = {}
-        for word in _between(words, layout.starts[0], layout.spans[-1][0]) if layout.starts else ():
+        for word in _between(plain, layout.starts[0], layout.spans[-1][0]) if layout.starts else ():
             end, file = layout.spans[bisect.bisect(layout.starts, word) - 1]
             placement = self._place(layout, file) if word < end else None
             if placement:
                 placement.library.addresses.add(word - placement.bias)
                 moved[word] = word - placement.bias + placement.library.base
-        return moved
+        return {**moved, **{word: moved[address] for word, address in signed.items() if address in moved}}
 
     def _place(self, layout: CodeLayout, file: elf.MappedFile) -> LoadedLibrary | None:
         if file.path not in layout.placements:
@@ -154,6 +164,14 @@ class MergedProcess:
             except (OSError, elf.ElfError):
                 layout.placements[file.path] = None
         return layout.placements[file.path]
+
+
+def _likely_frames(start: int, stack: array[int], sp: int, in_code: Collection[int]) -> list[int]:
+    """Where a frame pointer may point: just below a return address, and by preference at a pointer further up."""
+    end, first = start + 8 * len(stack), max(0, (sp - start) // 8)
+    below_code = [index for index in range(first, len(stack) - 1) if stack[index + 1] in in_code]
+    chained = [index for index in below_code if start + 8 * index < stack[index] < end]
+    return [start + 8 * index for index in dict.fromkeys(chained[:_GUESSES] + below_code[:_GUESSES])]
 
 
 def find_placement(layout: CodeLayout, address: int) -> LoadedLibrary | None:

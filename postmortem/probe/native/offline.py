@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 import struct
 import time
 from dataclasses import dataclass
-from typing import BinaryIO, Iterator, Mapping
+from typing import BinaryIO, Iterator, Mapping, NamedTuple
 
 from postmortem.probe import limits, tools
-from postmortem.probe.native import elfwrite, freeze, gdb, trimmed_library
+from postmortem.probe.native import elfwrite, gdb, machines, trimmed_library
 from postmortem.probe.native.merged import CodeLayout, MappedLibrary, MergedProcess, find_placement, private_file
 from postmortem.probe.native.snapshot import Snapshot
+from postmortem.schema.capture import TaskRecord
 
 LEAST_BYTES = 64 << 20
 """What gdb takes with trimmed libraries alone."""
+CUT_SHORT = "Backtrace stopped: the thread was not paused, so most of its registers are unknown"
 _BYTES_FOR_DEBUG_INFO = 320 << 20
 _LARGEST_WHOLE = 3 << 20
 _LARGEST_WHOLE_WITH_DEBUG_INFO = 64 << 20
@@ -29,13 +32,21 @@ _MAIN = re.compile(r"#\d+ +(?:0x\w+ in )?main \(")
 _HAS_SOURCE = re.compile(r"\) at .+:\d+$")
 
 
+class MergedThread(NamedTuple):
+    tid: int
+    header: str
+    """The line that gdb would head it with."""
+    numbers: list[int]
+    """Its own in the made-up process, and then those of the guesses."""
+    was_paused: bool
+
+
 @dataclass
 class SnapshotPart:
     """One snapshot's part in the made-up process."""
 
     layout: CodeLayout
-    threads: list[tuple[int, str]]
-    """Each one's number there, and the line that gdb would head it with."""
+    threads: list[MergedThread]
 
 
 class Unwinder:
@@ -44,14 +55,18 @@ class Unwinder:
         self._roots: dict[str, None] = {}
         self._frames: dict[int, list[str]] = {}
 
-    def add(self, snapshot: Snapshot, layout: CodeLayout, names: Mapping[int, str]) -> SnapshotPart:
+    def add(self, snapshot: Snapshot, layout: CodeLayout, tasks: Mapping[int, TaskRecord]) -> SnapshotPart:
         threads = []
         for position, thread in enumerate(snapshot.threads, 1):
-            pthread, lwp = thread.registers[freeze.THREAD_POINTER], f"LWP {thread.tid}"
+            task, lwp = tasks.get(thread.tid), f"LWP {thread.tid}"
+            # Only on x86-64 is the thread pointer also the pthread id.
+            pointer = thread.registers[machines.X86_64.thread_pointer] if machines.MACHINE is machines.X86_64 else 0
+            pthread = pointer or (task and task.pthread)
             who = f"Thread {pthread:#x} ({lwp})" if pthread else lwp
-            name = "".join(char if char.isprintable() else "?" for char in names.get(thread.tid, ""))
+            name = "".join(char if char.isprintable() else "?" for char in (task.name if task else ""))
             header = f'Thread {position} ({who} "{name}"):' if name else f"Thread {position} ({who}):"
-            threads.append((self.merged.add_thread(layout, thread), header))
+            numbers = self.merged.add_thread(layout, thread)
+            threads.append(MergedThread(thread.tid, header, numbers, was_paused=thread.held is not None))
         if not _is_same_file("/", f"/proc/{snapshot.pid}/root") and len(self._roots) < 4:
             self._roots[f"/proc/{snapshot.pid}/root/usr/lib/debug"] = None
         return SnapshotPart(layout, threads)
@@ -86,9 +101,33 @@ class Unwinder:
 
     def text(self, entry: SnapshotPart) -> str:
         """Empty where gdb did not get as far as this snapshot."""
-        numbers = {number for number, _ in entry.threads} & self._frames.keys()
-        bodies = {number: "\n".join(_restore(self._frames[number], entry.layout)) for number in numbers}
-        return "".join(f"\n{head}\n{bodies[number]}\n" for number, head in entry.threads[::-1] if number in bodies)
+        threads = (thread for thread in entry.threads[::-1] if thread.numbers[0] in self._frames)
+        return "".join("\n".join(("", thread.header, *self._lines(thread, entry.layout), "")) for thread in threads)
+
+    def cut_short(self, entry: SnapshotPart) -> list[int]:
+        """The threads that were not paused, and whose stacks lack their outer frames for that reason."""
+        unpaused = (each for each in entry.threads if not each.was_paused and each.numbers[0] in self._frames)
+        return [thread.tid for thread in unpaused if self._lines(thread, entry.layout)[-1] == CUT_SHORT]
+
+    def _lines(self, thread: MergedThread, layout: CodeLayout) -> list[str]:
+        """A guess at the frame pointer is believed only if the stack then unwinds to its very end."""
+        tries = [self._frames.get(number, []) for number in thread.numbers]
+        whole = next((frames for frames in tries if thread.was_paused or _is_whole(frames, layout)), None)
+        if whole is not None:
+            return list(_restore(whole, layout))
+        sound = itertools.takewhile(lambda line: _is_a_known_frame(line, layout), tries[0])
+        return [*_restore(list(sound), layout), CUT_SHORT]
+
+
+def _is_whole(frames: list[str], layout: CodeLayout) -> bool:
+    end = next((index for index, line in enumerate(frames) if _MAIN.match(line)), len(frames))
+    return len(frames) > 1 and all(_is_a_known_frame(line, layout) for line in frames[:end])
+
+
+def _is_a_known_frame(line: str, layout: CodeLayout) -> bool:
+    """An inlined call has no address."""
+    found = _FRAME.fullmatch(line)
+    return find_placement(layout, int(found[2], 16)) is not None if found else line.startswith("#")
 
 
 def _load(library: MappedLibrary, path: str) -> str:

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import io
 import marshal
-import os
 import time
 from dataclasses import dataclass
 from typing import Iterator, NamedTuple, Sequence
 
 from postmortem.probe import tools
-from postmortem.probe.native import freeze
+from postmortem.probe.native import blocked_calls, freeze, machines, stack_memory
 
 _BATCH = 16
+_IMPORTS = (machines.__name__, blocked_calls.__name__, stack_memory.__name__)
 
 
 class ThreadCopy(NamedTuple):
     tid: int
     registers: tuple[int, ...]
-    pieces: freeze.Pieces
+    pieces: stack_memory.Pieces
     held: float | None
-    """For how many seconds it was paused. None: it is in state D, and most of its registers are unknown."""
+    """For how many seconds it was paused. None: it was not, and most of its registers are unknown."""
 
 
 @dataclass
@@ -29,12 +29,14 @@ class Snapshot:
     threads: list[ThreadCopy]
     error: int = 0
     """Why the kernel refused."""
+    missed: Sequence[int] = ()
+    """The threads that went from one call to the next, and could never be paused safely."""
     failure: tools.ToolOutput | None = None
     """How the helper ended, where it did so with this process in hand."""
 
 
 def is_supported() -> bool:
-    return os.uname().machine == "x86_64"
+    return machines.IS_KNOWN
 
 
 def take(pids: Sequence[int], deadline: float) -> Iterator[Snapshot]:
@@ -54,7 +56,7 @@ def _run_helper(pids: list[int], seconds: float) -> tools.ToolOutput:
     if seconds <= 0:
         return tools.ToolOutput(None, b"", "")
     try:
-        return tools.finish(tools.start_helper(freeze.__name__, list(map(str, pids))), seconds)
+        return tools.finish(tools.start_helper(freeze.__name__, list(map(str, pids)), _IMPORTS), seconds)
     except OSError as error:
         return tools.ToolOutput(127, b"", str(error))
 
@@ -63,8 +65,8 @@ def _read(printed: bytes) -> Iterator[Snapshot]:
     stream = io.BytesIO(printed)
     while True:
         try:
-            pid, error, copies = marshal.load(stream)
+            pid, error, copies, missed = marshal.load(stream)
         except (EOFError, ValueError, TypeError):
             return
-        threads = [ThreadCopy(tid, freeze.REGISTERS.unpack(raw), pieces, held) for tid, raw, pieces, held in copies]
-        yield Snapshot(pid, threads, error)
+        threads = [ThreadCopy(tid, tuple(raw), pieces, held) for tid, raw, pieces, held in copies]
+        yield Snapshot(pid, threads, error, missed)

@@ -26,6 +26,10 @@ _IN_STATE_D = (
     "a thread is in an uninterruptible wait (state D), so its stack may be cut short",
     "It waits for a disk, a network file system or a driver: look at `dmesg` and /proc/PID/stack.",
 )
+_FORCE = "If the job may be disturbed, `--native attach` has gdb stop it all the same."
+_CUT_SHORT = ("it ends early, since a pause would have cut short the call that the thread is blocked in", _FORCE)
+_NEVER_SAFE = ("the thread went from one blocking call to the next, and a pause might have cut one short", _FORCE)
+_UNSAFE_TO_ATTACH = ("gdb would stop every thread, and that would cut short a call that one is blocked in", _FORCE)
 _NO_MEMORY = (
     "gdb needs more memory than the job can spare",
     "Collect from outside the job's cgroup, or free some memory.",
@@ -33,7 +37,9 @@ _NO_MEMORY = (
 
 
 class NativeStacks:
-    def __init__(self, folder: Folder, deadline: float, wanted: bool) -> None:
+    def __init__(self, folder: Folder, deadline: float, way: str) -> None:
+        """`way` is as `--native` has it."""
+        wanted, self._is_forced = way != "none", way == "attach"
         self._folder, self._deadline = folder, deadline
         self._gdb = tools.find_gdb() if wanted else None
         self._unwinder = offline.Unwinder()
@@ -47,11 +53,11 @@ class NativeStacks:
         if self._gdb is None or (not last and self._unwinder.merged.stack_bytes > _MOST_STACK_BYTES):
             return
         ready = {look.process.pid: look for look in looks if look.status == "seen" and self._is_free(look, last)}
-        if not snapshot.is_supported():
+        if self._is_forced or not snapshot.is_supported():
             self._to_attach += [(pid, sample) for pid in ready if last]
             return
         for taken in snapshot.take(list(ready), self._deadline):
-            if taken.threads and not taken.error:
+            if (taken.threads or taken.missed) and not taken.error:
                 self._keep(taken, ready[taken.pid], sample, last)
             elif last:
                 self._explain(taken, ready[taken.pid], sample)
@@ -69,14 +75,16 @@ class NativeStacks:
         return not tracer
 
     def _keep(self, taken: snapshot.Snapshot, look: ProcessSample, sample: int, last: bool) -> None:
-        names = {task.tid: task.name for task in look.state.tasks} if look.state else {}
-        entry = within(_SECONDS_TO_OPEN_LIBRARIES, lambda: self._unwinder.add(taken, read_layout(taken.pid), names))
+        tasks = {task.tid: task for task in look.state.tasks} if look.state else {}
+        entry = within(_SECONDS_TO_OPEN_LIBRARIES, lambda: self._unwinder.add(taken, read_layout(taken.pid), tasks))
         if not isinstance(entry, Exception):
             self._entries[taken.pid, sample] = entry
         elif last:
             self._folder.add_gap(_WHAT, "its libraries could not be read", _AGAIN, taken.pid)
-        if last and any(thread.held is None for thread in taken.threads):
+        if last and any(task.state == "D" for task in tasks.values()):
             self._folder.add_gap(_WHAT, *_IN_STATE_D, taken.pid)
+        if last and taken.missed:
+            self._folder.add_gap(_of_threads(taken.missed), *_NEVER_SAFE, taken.pid)
 
     def _explain(self, taken: snapshot.Snapshot, look: ProcessSample, sample: int) -> None:
         status = taken.failure.status if taken.failure else 0
@@ -113,6 +121,8 @@ class NativeStacks:
             return
         for (pid, sample), entry in self._entries.items():
             self._write_text(pid, sample, self._unwinder.text(entry), output)
+            if sample == self._folder.manifest.samples - 1 and (threads := self._unwinder.cut_short(entry)):
+                self._folder.add_gap(_of_threads(threads), *_CUT_SHORT, pid)
 
     def _write_attached(self, gdb: str, on_progress: OnProgress) -> None:
         workers = limits.workers(attach.BYTES)
@@ -128,6 +138,8 @@ class NativeStacks:
         stats = (procfs.read_stat(f"/proc/{pid}/task/{tid}") for tid in procfs.list_numbers(f"/proc/{pid}/task"))
         if any(stat and stat.state == "D" for stat in stats):
             self._folder.add_gap(_WHAT, *_IN_STATE_D, pid)
+        elif not (self._is_forced or attach.is_harmless(pid)):
+            self._folder.add_gap(_WHAT, *_UNSAFE_TO_ATTACH, pid)
         elif limits.spare_bytes() < attach.BYTES:
             self._folder.add_gap(_WHAT, *_NO_MEMORY, pid)
         elif time.monotonic() + _LEAST_SECONDS_FOR_GDB > self._deadline:
@@ -140,3 +152,7 @@ class NativeStacks:
             self._folder.write(f"{layout.sample_folder(pid, sample)}/{NATIVE_STACKS}", text.encode())
         if not text or output.status is None or output.status < 0:
             self._folder.add_gap(_WHAT, f"gdb failed: {tools.complaint(output)}", _AGAIN, pid)
+
+
+def _of_threads(tids: Sequence[int]) -> str:
+    return f"The native stack of thread {tids[0]}" + f" and {len(tids) - 1} more" * (len(tids) > 1)
