@@ -36,6 +36,7 @@ install() {
     torch-new) venv; pip uv; "$prefix/bin/uv" pip install --quiet --no-cache --python "$prefix/bin/python" torch numpy ;;
     frameworks) venv; pip torch==2.13.0; pip numpy lightning transformers accelerate datasets
       pip --no-build-isolation deepspeed ;;
+    free-threaded) micromamba create --quiet --yes --prefix "$prefix" -c conda-forge python-freethreading=3.13 ;;
     python3.*) micromamba create --quiet --yes --prefix "$prefix" -c conda-forge "python=${1#python}" ;;
     *) echo "unknown runtime: $1" >&2; exit 2 ;;
   esac

@@ -21,6 +21,7 @@ MARK = "POSTMORTEM_HELPER"
 _PACKAGES = (
     "postmortem.activity",
     "postmortem.knowledge",
+    "postmortem.secrecy",
     "postmortem.probe",
     "postmortem.schema",
     "postmortem.fleet.remote",

@@ -35,6 +35,7 @@ CHECKS_A_BATCH = re.compile(r"\blen\(|numel|\.(?:size|shape)\b|empty|is_?(?:fini
 
 STEERS_A_TRAINER = re.compile(r"\.should_\w+$")
 """An attribute by which a callback has its trainer stop, save or evaluate."""
+STOP_A_TRAINER = ("should_stop", "should_training_stop", "should_epoch_stop")
 
 MAKE_BATCHES = frozenset(("__iter__", "__len__", "__next__", "__getitem__"))
 RUN_THE_MODEL = frozenset(("forward", "training_step", "compute_loss"))

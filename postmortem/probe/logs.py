@@ -23,6 +23,7 @@ _MOST_FILES = 2000
 _DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _COMPRESSED_NAME = re.compile(r"\.(?:gz|bz2|xz)$")
 _RECORDER_DUMP = re.compile(rb"\x80[\2-\5].*(?:pg_config|pg_status|entries|nccl_comm_state)", re.DOTALL)
+_CONTEXT = 8 << 10
 _PASS_IT_ON = "Pass the file itself to `postmortem report`."
 
 
@@ -102,17 +103,24 @@ class LogCopier:
     def _scrubbed(self, blocks: Iterator[bytes | None], encoding: str) -> Iterator[bytes]:
         """Whole lines at a time, so that no secret is cut in two and missed."""
         decoder, unfinished, skipping = codecs.getincrementaldecoder(encoding)("replace"), "", False
+        above = ""
         for block in blocks:
             if block is None:
-                unfinished, skipping = "", True
+                unfinished, above, skipping = "", "", True
                 continue
             text = unfinished + decoder.decode(block)
             if skipping:
                 text, skipping = text.partition("\n")[2], False
             end = max(text.rfind("\n"), text.rfind("\r")) + 1 or text.rfind(" ") + 1 or len(text)
             unfinished = text[end:]
-            yield secrets.scrub(text[:end], self._known).encode()
-        yield secrets.scrub(unfinished, self._known).encode()
+            yield self._scrub_after(above, text[:end])
+            above = text[max(0, end - _CONTEXT) : end].partition("\n")[2]
+        yield self._scrub_after(above, unfinished)
+
+    def _scrub_after(self, above: str, text: str) -> bytes:
+        """A secret's name may stand in the lines above it, which have been written already."""
+        above = above if above.endswith("\n") else ""
+        return secrets.scrub(above + text, self._known).split("\n", above.count("\n"))[-1].encode()
 
 
 def _files_under(path: str) -> Iterator[str]:

@@ -24,6 +24,8 @@ class ProcessSample:
     threads: list[pyspy.Thread] | None = None
     """Fit to be written: the secrets are gone."""
     py_spy_failure: str | None = None
+    own_failure: str | None = None
+    """Why our own reading could not stand in for py-spy."""
     is_python: bool = False
     counters: dict[str, int] = field(default_factory=dict)
     readings: dict[str, bytes] = field(default_factory=dict)
@@ -87,6 +89,11 @@ class ProcessReader:
             threads = pyspy.dump(self.py_spy, pid) if self.py_spy else None
         except pyspy.PySpyError as error:
             threads, look.py_spy_failure = None, secrets.scrub(str(error))
+        if threads is None:
+            try:
+                threads = memory.read_stacks(pid)
+            except Unreadable as error:
+                look.own_failure = str(error)
         if threads is not None:
             pyspy.join_with_tasks(threads, state)
         look.counters = memory.read_counters(pid)

@@ -16,7 +16,7 @@ Thread = Dict[str, Any]
 
 _TRIES = 6
 _SECONDS = 8.0
-_LASTING_FAILURES = ("Permission", "Unsupported version", "No such", "could not be started")
+_LASTING_FAILURES = ("Permission", "Unsupported version", "No such", "could not be started", "recursion depth")
 
 _NUMBER = re.compile(r"-?\d{1,19}(?:\.\d+)?(?:e[-+]?\d+)?|True|False|None|NaN|-?inf")
 _OBJECT = re.compile(r"<[\w.]+ at 0x[0-9a-f]+>")

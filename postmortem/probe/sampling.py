@@ -7,7 +7,7 @@ from functools import partial
 from typing import Sequence
 
 from postmortem.activity.roles import role_in
-from postmortem.probe import describe, doctor, limits, memory, pyspy, runtimes
+from postmortem.probe import describe, doctor, limits, memory, pyspy, python_gaps, runtimes
 from postmortem.probe.folder import CannotWrite, Folder
 from postmortem.probe.native.stacks import NativeStacks
 from postmortem.probe.options import OnProgress, Options, Pace
@@ -168,9 +168,9 @@ class Sampler:
 
     def _note_python_gaps(self) -> None:
         for look in self._latest.values():
-            if look.is_python and look.threads is None and look.status == "seen":
-                why = f"py-spy failed: {look.py_spy_failure}" if self.reader.py_spy else "py-spy is not installed"
-                self._folder.add_gap("The Python stacks", why, doctor.install_py_spy(), look.process.pid)
+            gap = python_gaps.gap_in(look, has_py_spy=self.reader.py_spy is not None)
+            if gap:
+                self._folder.add_gap(*gap, look.process.pid)
 
     def _write_source_and_variables(self) -> None:
         """The source tells which variables matter. The variables may hold an exception, whose lines are wanted too."""

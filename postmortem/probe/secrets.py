@@ -7,7 +7,9 @@ like a secret, and every value that the job itself is known to hold as one.
 from __future__ import annotations
 
 import re
-from typing import Collection, Iterable, Mapping, Sequence
+from typing import Callable, Collection, Iterable, Mapping, Sequence
+
+from postmortem.secrecy.find import USER_NAMES, find_secrets, without_overlaps
 
 HIDDEN = "<hidden>"
 _SHORTEST_KNOWN = 6
@@ -53,20 +55,23 @@ _OPTION_VALUE = re.compile(
     rf"""--[\w-]{{0,40}}?{_SECRET_WORD}[\w-]{{0,40}}(?:[ ]|["'],[ ]?)(?!-){_VALUE}""", re.IGNORECASE
 )
 _URL_USER = re.compile(r"(?<=://)[^\s/@]{1,512}(?=@)")
-_TOKEN_SHAPE = re.compile(
-    r"""(?<![A-Za-z0-9])(?:(?:hf|gh[pousr]|github_pat|wandb_v1|npm)_\w{16,} | (?:sk|glpat|pypi|xox[a-z])-[\w-]{16,}
-    | A[KS]IA[A-Z0-9]{16} | AIza[\w-]{30,} | ya29\.[\w.-]{16,} | eyJ[\w-]{8,4096}\.[\w-]{8,}\.[\w-]*
-    | (?<=Bearer[ ])[\w.~+/=-]{8,})""",
-    re.VERBOSE,
-)
-_PRIVATE_KEY = re.compile(r"-----BEGIN[A-Z ]{0,20}PRIVATE KEY-----(?:(?:\s|\\n)+[A-Za-z0-9+/=]{8,})*")
 # Only the lines that hold one of these are searched, which is some ten times faster on a log.
 _HINTS = (
-    *(b"secret", b"pass", b"cred", b"cookie", b"token", b"key", b"auth", b"pw", b"pin", b"otp", b"dsn", b"sig", b"@"),
-    *(b"bearer", b"hf_", b"ghp_", b"gho_", b"ghu_", b"ghs_", b"ghr_", b"_pat_", b"wandb_v1", b"npm_", b"sk-", b"glpat"),
-    *(b"pypi-", b"xox", b"akia", b"asia", b"aiza", b"ya29", b"eyj"),
+    b"secret",
+    b"pass",
+    b"cred",
+    b"cookie",
+    b"token",
+    b"key",
+    b"auth",
+    b"pw",
+    b"pin",
+    b"otp",
+    b"dsn",
+    b"sig",
+    b"@",
 )
-_HARMLESS_VALUE = re.compile(r"True|False|None|true|false|null|\d{1,3}|\"\"|''")
+_HARMLESS_VALUE = re.compile(r"True|False|None|true|false|null|\d{1,3}|[{\[]|\"\"|''")
 # In `the backward pass: CUDA error` and the store's `by key: /0/rank_1`, the word is prose and the rest is evidence.
 _PROSE = re.compile(r"(?<= )(?<!(?i:api) )(?:pass|token|key|signature): (?:[A-Za-z]{1,11}\b|/)")
 _LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9+=]{20,}")
@@ -138,13 +143,17 @@ def quoted_values(text: str) -> set[str]:
 def scrub(text: str, known: Iterable[str] = ()) -> str:
     """The text, less the `known` values and whatever looks like a secret."""
     for value in sorted(known, key=len, reverse=True):
-        text = text.replace(value, HIDDEN)
-    if "PRIVATE KEY" in text:
-        text = _PRIVATE_KEY.sub(HIDDEN, text)
+        text = text.replace(value, HIDDEN + "\n" * value.count("\n"))
+    spans = without_overlaps(span for span in find_secrets(text) if span.kind != USER_NAMES)
+    text = _replaced(text, (span[:2] for span in spans), lambda _: HIDDEN)
+    return _replaced(text, sorted(_lines_with_hints(text)), _scrub_doubtful)
+
+
+def _replaced(text: str, spans: Iterable[tuple[int, int]], change: Callable[[str], str]) -> str:
     pieces: list[str] = []
     done = 0
-    for start, end in sorted(_lines_with_hints(text)):
-        pieces += (text[done:start], _scrub_line(text[start:end]))
+    for start, end in spans:
+        pieces += (text[done:start], change(text[start:end]))
         done = end
     return "".join(pieces) + text[done:]
 
@@ -160,8 +169,9 @@ def _lines_with_hints(text: str) -> set[tuple[int, int]]:
     return lines
 
 
-def _scrub_line(line: str) -> str:
-    line = _URL_USER.sub(HIDDEN, _TOKEN_SHAPE.sub(HIDDEN, line))
+def _scrub_doubtful(line: str) -> str:
+    """A dump is stricter than a report: it also loses a URL's user, and any value of a name such as `key`."""
+    line = _URL_USER.sub(HIDDEN, line)
     return _NAMED_VALUE.sub(_hide_value, _OPTION_VALUE.sub(_hide_value, line))
 
 

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import time
-from typing import AbstractSet, Any, Iterable, Iterator
+from typing import AbstractSet, Any, Collection, Iterable, Iterator
 
 from postmortem.activity.blocks import headers_above
 from postmortem.activity.ownership import is_users_file
@@ -23,6 +23,9 @@ _SECONDS_FOR_IMPORTED = 1.5
 _LARGEST_FILE = 4 << 20
 _LONGEST_LINE = 300
 _LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=!@#$%^&*-]{10,}")
+_SHORT_WORD = re.compile(r"[A-Za-z][a-z]{0,11}")
+_PART = r"(?:[A-Za-z][a-z]{0,14}\d{0,4}|\d{1,8}[A-Za-z]?|[A-Z]{1,8})"
+_NAME_IN_PARTS = re.compile(rf"[./~]{{0,3}}{_PART}(?:[-_./]{{1,2}}{_PART}){{1,16}}/?")
 _STRING = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*)\1""")
 
 
@@ -63,10 +66,11 @@ class Excerpts:
             self._readers.setdefault(file, set()).add(process_folder)
 
     def read(self, known_secrets: AbstractSet[str], local_strings: AbstractSet[str]) -> SourceRecord:
-        """A string that a local holds was kept out of the stacks, so it is kept out of the source too."""
+        """A string that a local holds was kept out of the stacks, so it is kept out here too, unless it is plain."""
+        private = [text for text in local_strings if not _is_plain(text)]
 
         def fit_to_write(text: str) -> str:
-            return secrets.scrub(_hide_strings(text, local_strings), known_secrets)[:_LONGEST_LINE]
+            return secrets.scrub(_hide_strings(text, private), known_secrets)[:_LONGEST_LINE]
 
         record, self.has_grown = SourceRecord({}), False
         deadline = time.monotonic() + _SECONDS_FOR_IMPORTED
@@ -122,9 +126,14 @@ def _read_lines(process_folder: str, file: str) -> list[str]:
         return []
 
 
-def _hide_strings(line: str, local_strings: AbstractSet[str]) -> str:
+def _hide_strings(line: str, local_strings: Collection[str]) -> str:
     def hide(found: re.Match[str]) -> str:
-        held = _LOOKS_RANDOM.fullmatch(found[2]) or any(value in found[2] for value in local_strings)
-        return f"{found[1]}{secrets.HIDDEN}{found[1]}" if held else found[0]
+        is_doubtful = _LOOKS_RANDOM.fullmatch(found[2]) or any(value in found[2] for value in local_strings)
+        return f"{found[1]}{secrets.HIDDEN}{found[1]}" if is_doubtful and not _is_plain(found[2]) else found[0]
 
     return _STRING.sub(hide, line)
+
+
+def _is_plain(text: str) -> bool:
+    """A short word, or a name made of such words and numbers, as a file's or a model's is."""
+    return _SHORT_WORD.fullmatch(text) is not None or _NAME_IN_PARTS.fullmatch(text) is not None

@@ -143,6 +143,7 @@ def _opening(context: ReportContext) -> Iterator[str]:
     yield "\n".join(f"- **{label}:** {value}" for label, value in rows.items() if value)
     if code := excerpts.code_around(context.diagnosis, 3):
         yield _fenced(f"{'>' if line.is_here else ' '} {line.number:>4} | {line.text[:160]}" for line in code)
+    yield _text(context.hidden_note)
     if parting := verdict.parting:
         where = _code(wording.short_place(parting.frame), 200)
         values = (f"- {_code(each.name, 100)}: {_text(wording.by_value(each))}" for each in parting.values)

@@ -56,7 +56,7 @@ def _lines(context: ReportContext) -> Iterator[StyledLine]:
     yield StyledLine()
     yield StyledLine(verdict.summary, style="bold")
     yield from _section("", list(_who_and_where(context)))
-    yield from _section("", list(_code(diagnosis)))
+    yield from _section("", list(_code(context)))
     if verdict.parting:
         yield from _section(wording.parting_label(verdict.parting), list(_parting(verdict.parting)))
     yield from _section("What to do", [StyledLine(step, f"  {n}. ") for n, step in enumerate(verdict.next_steps, 1)])
@@ -97,11 +97,13 @@ def _who_and_where(context: ReportContext) -> Iterator[StyledLine]:
         yield StyledLine(f"`postmortem explain {verdict.known_failure}`", "  Known    ")
 
 
-def _code(diagnosis: Diagnosis) -> Iterator[StyledLine]:
-    for number, text, is_here in code_around(diagnosis, 2):
+def _code(context: ReportContext) -> Iterator[StyledLine]:
+    for number, text, is_here in code_around(context.diagnosis, 2):
         # The indentation goes in the lead, where wrapping leaves it alone.
         lead = f"  {'>' if is_here else ' '} {number:>5} | " + " " * min(40, len(text) - len(text.lstrip()))
         yield StyledLine(wording.clip(text.strip(), 200), lead, "bold" if is_here else "dim")
+    if context.hidden_note:
+        yield StyledLine(context.hidden_note, "  ", "dim")
 
 
 def _parting(parting: PartingView) -> Iterator[StyledLine]:

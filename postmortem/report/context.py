@@ -13,6 +13,8 @@ from postmortem.wording import english
 from postmortem.wording.names import name_ranks
 
 BLAME_ORDER: dict[Blame, int] = {"culprit": 0, "suspect": 1, "victim": 2, "none": 3}
+_HIDDEN = "<hidden>"
+_HIDDEN_NOTE = f"{_HIDDEN} stands for text that might be a secret, and so was not collected."
 
 
 class Cohort(NamedTuple):
@@ -103,6 +105,13 @@ class ReportContext:
     def turns_on_memory(self) -> bool:
         """Whether the memory's course belongs near the top: a kill from outside may have been the kernel's."""
         return self.diagnosis.verdict.cause in ("host-oom", "terminated")
+
+    @property
+    def hidden_note(self) -> str:
+        """Empty where no line of source that is shown has lost anything."""
+        parting = self.diagnosis.verdict.parting
+        shown = (*self.diagnosis.code.values(), parting.statement if parting else "")
+        return _HIDDEN_NOTE if any(_HIDDEN in line for line in shown) else ""
 
     @property
     def privacy(self) -> str:

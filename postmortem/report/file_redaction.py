@@ -11,6 +11,7 @@ from postmortem.report.redaction import MARK, Redactor
 _JSON_START = re.compile(rb'\s*(?:\{\s*"|\[\s*[{\["])')
 _JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _JSON_TOKEN = re.compile(rf"(?P<key>{_JSON_STRING})\s*:|(?P<string>{_JSON_STRING})|(?P<number>-?\d[\d.eE+-]*)|[{{}}]")
+_VALUE_KEY = re.compile(r'(?:[Vv]alue|"val)"\s*:')
 _WIDE_TEXT = re.compile(rb"(?:[\t\n\r -~]\0{1,3}){8,}[ -~]?")
 
 
@@ -65,7 +66,7 @@ class FileRedactor:
             context = before if name == "name" else context
             return self._literal(owner, token[0])
 
-        return _JSON_TOKEN.sub(replace, text)
+        return _JSON_TOKEN.sub(replace, self._redactor.records(text) if _VALUE_KEY.search(text) else text)
 
     def _redact_literal(self, name: str, literal: str) -> str:
         old = json.loads(literal)

@@ -1,11 +1,12 @@
 """Takes out of text what must not be posted, and remembers what kinds of thing it took."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from postmortem.report.hosts import HostAliases
-from postmortem.report.secret_pairs import is_secret
-from postmortem.report.secrets import NAMED_VALUES, USER_NAMES, SecretSpan, find_secrets
+from postmortem.secrecy.find import NAMED_VALUES, USER_NAMES, SecretSpan, find_secrets, without_overlaps
+from postmortem.secrecy.layouts import in_a_record
+from postmortem.secrecy.names import is_secret, secret_names
 
 MARK = "[redacted]"
 _USER = "USER"
@@ -41,26 +42,21 @@ class Redactor:
             return MARK
         return self.text(value)
 
+    def records(self, text: str) -> str:
+        """Only the quoted values of records that name a secret, so that JSON stays JSON."""
+        named = ((name.text, value) for name in secret_names(text) for value in in_a_record(text, name))
+        found = (value for name, value in named if not value.is_bare and is_secret(name, text[value.start : value.end]))
+        return self._without(text, (SecretSpan(value.start, value.end, NAMED_VALUES) for value in found))
+
     def _replaced(self, text: str, spans: Iterable[SecretSpan]) -> str:
-        pieces, done = [], 0
-        for span in self._joined(text, spans):
-            pieces += [text[done : span.start], _USER if span.kind == USER_NAMES else MARK]
-            done = span.end
-        text = "".join(pieces) + text[done:]
+        text = self._without(text, spans)
         return self._aliases.replace(text) if self._aliases else text
 
-    def _joined(self, text: str, spans: Iterable[SecretSpan]) -> Iterator[SecretSpan]:
-        """In order, with those that overlap joined."""
-        current = None
-        for span in sorted(spans) if self.secrets else ():
-            if text[span.start : span.end] == MARK:
-                continue
-            self.removed.add(span.kind)
-            if current and span.start <= current.end:
-                current = current._replace(end=max(current.end, span.end))
-                continue
-            if current:
-                yield current
-            current = span
-        if current:
-            yield current
+    def _without(self, text: str, spans: Iterable[SecretSpan]) -> str:
+        new = [span for span in spans if text[span.start : span.end] != MARK] if self.secrets else []
+        self.removed.update(span.kind for span in new)
+        pieces, done = [], 0
+        for span in without_overlaps(new):
+            pieces += [text[done : span.start], _USER if span.kind == USER_NAMES else MARK]
+            done = span.end
+        return "".join(pieces) + text[done:]

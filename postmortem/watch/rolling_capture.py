@@ -17,11 +17,16 @@ from postmortem.probe.process_sample import ProcessReader
 from postmortem.probe.source import Excerpts
 from postmortem.schema import capture, layout, ring
 from postmortem.schema.run import FATAL_STACK, HISTORY, LOG, RUN, HistoryRecord, RunRecord
-from postmortem.watch.log import JobOutput
+from postmortem.watch.log import CUT, JobOutput
 from postmortem.watch.process_tree import ProcessTree, TrackedProcess
 
 _FATAL_FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.*)', re.MULTILINE)
 _RECORDED_FRAME = re.compile(r'\["([^"]+\.py)",(\d+),"([^"]*)')
+_LOG_WAS_CUT = (
+    "The middle of the job's output",
+    "only its start, its end and the lines around errors are kept",
+    "If you have the whole log, pass that to `postmortem report` too.",
+)
 _SECONDS_FOR_LOGS = 20.0
 _SECONDS_OF_A_ROUND = 2.0
 
@@ -81,6 +86,8 @@ class RollingCapture:
         self._drop_all_but(members)
         for number, text in enumerate(self._log.texts()):
             self._put(None, LOG.replace(".", f"-{number}.") if number else LOG, self._scrub(text).encode())
+            if CUT in text:
+                folder.add_gap(*_LOG_WAS_CUT)
         source = excerpts.read(self.secrets.copy(), self._reader.local_strings.copy())
         if source.files:
             self._put(None, capture.SOURCE, capture.encode(source))

@@ -25,6 +25,8 @@ class OutputPipe:
 
     def __init__(self, numbers: Sequence[int], log: JobOutput) -> None:
         self.numbers, self._log = numbers, log
+        self.failure: OSError | None = None
+        """Why some of the job's output could not be passed on."""
         self._target, self._is_terminal = numbers[0], os.isatty(numbers[0])
         self._source, self.job_end = os.openpty() if self._is_terminal else os.pipe()
         if self._is_terminal:
@@ -73,7 +75,7 @@ class OutputPipe:
                     break
                 left -= len(chunk) if self._finish in ready else 0
                 self._log.append(chunk)
-                _write_all(self._target, chunk)
+                self._pass_on(chunk)
         except OSError:  # the job has closed its terminal, or nobody reads any more, which the job must learn
             pass
         if self.standby:
@@ -81,13 +83,15 @@ class OutputPipe:
         os.close(self._source)
         self._source = -1
 
-
-def _write_all(target: int, chunk: bytes) -> None:
-    while chunk:
-        try:
-            chunk = chunk[os.write(target, chunk) :]
-        except BlockingIOError:
-            select.select([], [target], [])
+    def _pass_on(self, chunk: bytes) -> None:
+        while chunk:
+            try:
+                chunk = chunk[os.write(self._target, chunk) :]
+            except BlockingIOError:
+                select.select([], [self._target], [])
+            except OSError as error:
+                self.failure = error
+                raise
 
 
 def open_channels(log: JobOutput) -> list[OutputPipe]:

@@ -26,6 +26,7 @@ _PASSED_ON = {
 _SECONDS_FOR_A_LAST_CAPTURE = 4.0
 _SECONDS_FOR_A_REPORT = 900.0
 _PR_SET_CHILD_SUBREAPER = 36
+_OUTPUT_LOST = 1
 _SI_KERNEL = 0x80
 
 
@@ -72,7 +73,14 @@ class _Supervisor:
             except Exception as error:  # to exit would tell the scheduler that the job has ended
                 say(f"A fault of ours: {error!r}. The job goes on.")
         self._finish()
-        return KILLED if self._killed else self._status
+        return KILLED if self._killed else self._status or self._status_of_its_output()
+
+    def _status_of_its_output(self) -> int:
+        """The job wrote to us, and so may have ended well without learning that its last output went nowhere."""
+        for failure in filter(None, (channel.failure for channel in self._channels)):
+            say(f"The job exited with 0, but not all of its output could be written: {failure.strerror}.")
+            return _OUTPUT_LOST
+        return 0
 
     def _fork_watcher(self, command: Sequence[str], settings: Settings, judge: Judge) -> None:
         orders, self._orders = os.pipe()

@@ -19,7 +19,7 @@ for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
 """
 
 
-@pytest.mark.parametrize("package", ["activity", "knowledge", "probe", "schema", "watch"])
+@pytest.mark.parametrize("package", ["activity", "knowledge", "probe", "schema", "secrecy", "watch"])
 def test_what_runs_on_the_host_imports_on_a_bare_python_3_8(package):
     bare = [runtime_python("python3.8"), "-I", "-S", "-B"]
 

@@ -18,7 +18,10 @@ from postmortem.probe.elf import MappedFile, Mapping
 from postmortem.probe.memory.interpreter import find_interpreter
 from postmortem.probe.memory.space import Space, Unreadable
 from tests.memory.reading import findings_of, findings_once, outer_pid
+from tests.probe.helpers import QUICK, collect
 from tests.support import ROOT
+from tests.support.capture import report_on
+from tests.support.polling import wait_for
 from tests.support.runtimes import program
 
 TARGET = Path(__file__).with_name("pjrt.py")
@@ -115,3 +118,48 @@ def test_the_reader_itself_runs_on_python_3_8(sandbox):
     code = f"from postmortem.probe import memory; print(memory.read({target.pid})['memory.json'].decode())"
     reading = json.loads(sandbox.run([sandbox.python("python3.8"), "-B", "-c", code], cwd=ROOT, check=True).stdout)
     assert reading["uncaught"]["exception"].startswith("ValueError") and "gaps" not in reading
+
+
+DEEP = """
+import sys, threading, time
+def descend(depth):
+    if depth:
+        return descend(depth - 1)
+    print("ready", flush=True)
+    time.sleep(86400)
+threading.Thread(target=threading.Event().wait, name="idler").start()
+sys.setrecursionlimit(20000)
+descend(int(sys.argv[1]))
+"""
+
+
+def collect_deep(sandbox, python, depth):
+    (sandbox.folder / "deep.py").write_text(DEEP)
+    job = sandbox.start([python, "deep.py", depth])
+    job.wait_for_output("ready")
+    wait_for(lambda: sandbox.status(job.pid)["State"][0] == "S")
+    return collect(sandbox, "--pid", job.pid, *QUICK), job.pid
+
+
+def test_a_stack_that_is_too_deep_for_py_spy_is_read_at_both_ends(sandbox, python):
+    dump, pid = collect_deep(sandbox, python, 9000)
+
+    threads = {thread["thread_name"]: thread for thread in dump.json(dump.last(pid, "py-spy.json"))}
+    frames = [(frame["name"], frame["line"]) for frame in threads["MainThread"]["frames"]]
+    assert (*frames[:2], frames[-1]) == (("descend", 7), ("descend", 5), ("<module>", 10))
+    assert threads.keys() == {"MainThread", "idler"} and threads["MainThread"]["os_thread_id"] == pid
+    assert "too deep for py-spy" in dump.gaps and "upgrade" not in dump.gaps
+
+
+@pytest.mark.slow
+def test_free_threaded_python_gives_its_stacks_and_is_named_as_the_cause_of_what_is_missing(sandbox):
+    dump, pid = collect_deep(sandbox, sandbox.python("free-threaded"), 1)
+
+    main = next(thread for thread in dump.json(dump.last(pid, "py-spy.json")) if thread["os_thread_id"] == pid)
+    assert [(each["name"], each["line"]) for each in main["frames"]] == [
+        ("descend", 7),
+        ("descend", 5),
+        ("<module>", 10),
+    ]
+    assert "free-threaded Python" in dump.gaps and "upgrade" not in dump.gaps
+    assert report_on(dump.folder)["stack_groups"]

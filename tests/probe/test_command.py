@@ -13,6 +13,7 @@ from tests.probe.helpers import QUICK, RANK, Dump, collect, start_stuck
 from tests.support import POSTMORTEM, ROOT
 from tests.support.runtimes import program
 
+SHARED = ("schema", "activity", "knowledge", "secrecy")
 SHIPPED = """
 import dataclasses, json, sys
 sys.path.insert(0, "probe.zip")
@@ -75,7 +76,7 @@ def test_without_gdb_and_with_no_path_to_py_spy(sandbox):
 def test_from_a_zip_on_a_bare_python_38(sandbox):
     job = start_stuck(sandbox, "sleep", env=RANK)
     with zipfile.ZipFile(sandbox.folder / "probe.zip", "w") as archive:
-        for pattern in ("__init__.py", "probe/**/*.py", "schema/*.py", "activity/*.py", "knowledge/*.py"):
+        for pattern in ("__init__.py", "probe/**/*.py", *(f"{name}/*.py" for name in SHARED)):
             for path in (ROOT / "postmortem").glob(pattern):
                 archive.write(path, path.relative_to(ROOT))
     result = json.loads(sandbox.run([sandbox.python("python3.8"), "-I", "-c", SHIPPED], check=True).stdout)

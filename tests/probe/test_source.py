@@ -40,3 +40,21 @@ def test_an_installed_package_gets_its_lines_unless_it_is_a_known_library(packag
     excerpts.note_tracebacks(json.dumps(reading).encode(), "/proc/self")
 
     assert (str(module) in excerpts.read(set(), set()).files) == is_users
+
+
+@pytest.mark.parametrize(
+    ("text", "stays"),
+    [
+        *((text, True) for text in ("step5.ckpt", "runs/exp_12/model.safetensors", "validation", "llama-3-8b")),
+        *((text, False) for text in ("hunter2xyzzy", "correct horse battery", "a8F3k2Lq9z.txt", "Passw0rd-123")),
+    ],
+)
+def test_a_string_that_a_local_holds_stays_if_it_is_a_plain_name_or_word(text, stays, tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(f'save_checkpoint("{text}")\n')
+    excerpts = Excerpts()
+    excerpts.want(str(script), "<module>", 1, "/proc/self")
+
+    (line,) = excerpts.read(set(), {text}).files[str(script)].values()
+
+    assert line == 'save_checkpoint("{}")'.format(text if stays else "<hidden>")

@@ -170,7 +170,7 @@ BUGS = {
         2,
         proven=True,
         fixes={
-            "only `torch.save` under": {
+            "keep only the printing or writing inside": {
                 "(model.weight.full_tensor(),": "(whole,",
                 "if rank == 0:": "whole = model.weight.full_tensor()\nif rank == 0:",
             }
@@ -195,7 +195,7 @@ BUGS = {
         fixes={"`limit_train_batches`": {"make_trainer()": "make_trainer(limit_train_batches=4)"}},
     ),
     "lightning_stops": Bug(
-        EARLY_EXIT, (1,), 2, proven=True, runtime="frameworks", fixes={_SAME_WAY: _agree_on('outputs["loss"] > 100')}
+        EARLY_EXIT, (1,), 2, proven=False, runtime="frameworks", fixes={_SAME_WAY: _agree_on('outputs["loss"] > 100')}
     ),
 }
 

@@ -132,3 +132,28 @@ def test_only_the_oldest_captures_of_this_hosts_ended_runs_are_removed(tmp_path)
     prune(str(tmp_path), "w0", {live})
 
     assert {path.name for path in tmp_path.iterdir()} == {*spared, *own[5:]}
+
+
+@pytest.mark.parametrize("to_a_file", [False, True])
+def test_a_first_failure_is_kept_though_megabytes_follow_it(sandbox, to_a_file):
+    fails = """
+        import subprocess, sys
+        filler = "".join(f"a line of no interest, number {number}\\n" for number in range(100_000))
+        print(filler, end="", flush=True)
+        subprocess.run([sys.executable, "-c", "raise KeyError('the first')"], stderr=1)
+        print(filler, end="", flush=True)
+        sys.exit(1)
+    """
+    command = under_run(script(sandbox, fails))
+
+    sandbox.start(command).wait() if to_a_file else sandbox.run(command)
+
+    report = report_on(sandbox.folder / "dumps")
+    assert "KeyError: 'the first'" in report["verdict"]["summary"]
+    assert any("middle of the job's output" in gap["what"] for gap in report["gaps"])
+
+
+def test_output_that_could_not_be_written_is_no_success(sandbox):
+    done = sandbox.run(["sh", "-c", '"$@" > /dev/full', "sh", *under_run(["echo", "the result"])])
+
+    assert done.returncode == 1 and "No space left on device" in done.stderr

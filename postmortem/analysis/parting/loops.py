@@ -5,6 +5,7 @@ from dataclasses import replace
 from postmortem.activity.frames import Frame
 from postmortem.activity.movement import whole_numbers
 from postmortem.activity.trainers import is_past_the_steps, step_on, trainer_on
+from postmortem.analysis.parting.callbacks import likeliest_stop
 from postmortem.analysis.parting.conditions import names_in
 from postmortem.analysis.parting.pair import Pair, all_values, code_line, line_of, loops_around, values_in
 from postmortem.knowledge import code
@@ -16,7 +17,7 @@ def left_loop(pair: Pair) -> Parting | None:
     parting = _own_loop(pair) or _trainers_loop(pair)
     if parting is None or parting.is_proven:
         return parting
-    return _cut_short_by_its_data(pair, parting) or parting
+    return _cut_short_by_its_data(pair, parting) or likeliest_stop(pair, parting) or parting
 
 
 def _own_loop(pair: Pair) -> Parting | None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+import struct
 from contextlib import closing, suppress
-from typing import AbstractSet
+from typing import AbstractSet, Any
 
+from postmortem.probe.elf import ElfError
+from postmortem.probe.memory import stacks
 from postmortem.probe.memory.reading import Reader
-from postmortem.probe.memory.space import Space
+from postmortem.probe.memory.space import Space, Unreadable, require
 from postmortem.schema.memory import FILE, VERSION, Reading
 
 
@@ -34,6 +37,17 @@ def read_variables(pid: int, names: AbstractSet[str], secrets: set[str]) -> byte
         if stored and stored["frames"]:
             return json.dumps(stored, indent=1).encode() + b"\n"
     return None
+
+
+def read_stacks(pid: int) -> list[dict[str, Any]]:
+    """Raises `Unreadable`, with the reason."""
+    try:
+        with closing(Space(pid)) as space:
+            threads = stacks.read(space)
+    except (OSError, ElfError, ValueError, struct.error) as error:
+        raise Unreadable("its memory could not be read") from error
+    require(threads, "no thread was running Python")
+    return threads
 
 
 def read_imported_files(pid: int) -> list[str]:

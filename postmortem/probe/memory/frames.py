@@ -11,11 +11,17 @@ from postmortem.schema.memory import StoredFrame
 
 _MOST_THREADS = 4096
 _MOST_FRAMES = 1024
+_OUTERMOST_FRAMES = 128
+_DEEPEST = 200_000
 _MOST_VARIABLES = 2000
 _THREAD_NEXT = 8
 _OLD_VARIABLE_NAMES = (72, 88, 80)  # up to 3.10: locals, cells and free variables, in the order of their slots
 _VARIABLE_NAMES = 96
 _OLD_LINE_TABLE, _LINE_TABLE = 120, 136
+_OLD_INSTRUCTION = {8: (104, 1), 9: (104, 1), 10: (96, 2)}
+"""Where a frame has the number of its instruction, and how many bytes that counts."""
+_INSTRUCTION = 56
+_BYTECODE = {11: 184, 12: 192, 13: 200, 14: 208}
 _LONGEST_TABLE = 1 << 20
 
 
@@ -31,6 +37,15 @@ class LiveFrame(NamedTuple):
     @property
     def file(self) -> str:
         return self.python.text(self.python.space.word(self.code + self.python.layout.code_file)) or ""
+
+    @property
+    def line(self) -> int | None:
+        """Where it stands now."""
+        space, minor = self.python.space, self.python.layout.minor
+        if minor in _OLD_INSTRUCTION:
+            at, size = _OLD_INSTRUCTION[minor]
+            return self.line_at(max(0, space.number(self.address + at, 4)) * size)
+        return self.line_at(max(0, space.word(self.address + _INSTRUCTION) - self.code - _BYTECODE[minor]))
 
     def line_at(self, offset: int) -> int | None:
         space, layout = self.python.space, self.python.layout
@@ -61,6 +76,8 @@ class Stack(NamedTuple):
     pthread: int
     frames: list[LiveFrame]
     """Innermost first."""
+    left_out: int = 0
+    """How many frames of a very deep one are missing from its middle."""
 
 
 def _untag(reference: int) -> int:
@@ -83,22 +100,27 @@ def thread_stacks(python: Interpreter) -> Iterator[Stack]:
         try:
             stack = _stack(python, thread)
         except Unreadable:
-            stack = []
-        if stack:
-            yield Stack(python.space.word(thread + python.layout.pthread), stack)
+            stack = Stack(0, [])
+        if stack.frames:
+            yield stack
         thread = python.space.word(thread + _THREAD_NEXT)
 
 
-def _stack(python: Interpreter, thread: int) -> list[LiveFrame]:
+def _stack(python: Interpreter, thread: int) -> Stack:
     space, layout = python.space, python.layout
     address = space.word(thread + layout.current_frame)
     if layout.minor in (11, 12):
         address = space.word(address + (8 if layout.minor == 11 else 0))
-    frames: list[LiveFrame | None] = []
-    while address and len(frames) < _MOST_FRAMES:
-        frames.append(_frame(python, address))
+    addresses: dict[int, None] = {}
+    while address and address not in addresses and len(addresses) < _DEEPEST:
+        addresses[address] = None
         address = space.word(address + layout.frame_previous)
-    return [frame for frame in frames if frame and frame.function != "<interpreter trampoline>"]
+    kept, left_out = list(addresses), max(0, len(addresses) - _MOST_FRAMES)
+    innermost = _MOST_FRAMES - _OUTERMOST_FRAMES
+    del kept[innermost : innermost + left_out]
+    frames = (_frame(python, each) for each in kept)
+    real = [frame for frame in frames if frame and frame.function != "<interpreter trampoline>"]
+    return Stack(space.word(thread + layout.pthread), real, left_out)
 
 
 def traceback_of(python: Interpreter, exception: int) -> list[tuple[LiveFrame, int | None]]:

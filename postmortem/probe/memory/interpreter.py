@@ -45,13 +45,18 @@ class Interpreter(Objects):
                 self.hash = functools.partial(siphash, self.space.words(secret, 2), rounds)
 
 
-def find_interpreter(space: Space) -> Interpreter | None:
+def find_runtime(space: Space) -> tuple[Library, int] | None:
     """None where the process is not Python. A program with Python linked in comes before a libpython beside it."""
     for library in (space.program(), space.library(r"libpython3\.\d")):
         runtime = library.exported("_PyRuntime") if library else None
         if library and runtime:
-            return Interpreter(space, library, runtime)
+            return library, runtime
     return None
+
+
+def find_interpreter(space: Space) -> Interpreter | None:
+    found = find_runtime(space)
+    return Interpreter(space, *found) if found else None
 
 
 def _layout(space: Space, library: Library, runtime: int) -> layouts.InterpreterLayout:

@@ -3,11 +3,14 @@
 Each pattern starts at a fixed word or a boundary, and what may fail after that is bounded, so a search is linear.
 """
 
-import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from __future__ import annotations
 
-from postmortem.report.secret_pairs import secret_values
+import re
+from typing import Iterable, Iterator, NamedTuple
+
+from postmortem.secrecy.layouts import values_laid_out
+from postmortem.secrecy.names import secret_names
+from postmortem.secrecy.pairs import value_of_pair
 
 TOKENS = "tokens and keys"
 URL_PASSWORDS = "passwords in URLs"
@@ -31,6 +34,8 @@ class _Rule(NamedTuple):
 
 # A token may follow an escaped line break, a percent escape or a colour code, each of which ends in a letter or digit.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[\[;0-9][0-9\[]m))"
+_WORD = r"[^\s-]\S{0,300}"
+_OPTIONS = r"(?:(?:--(?:host|api|path|config-dir) +\S{1,300}|--?\w\S{0,300}) +){0,6}"
 _HAS_DIGIT_OR_CAPITAL = r"(?=[a-z_-]{0,60}[0-9A-Z])"
 
 
@@ -59,20 +64,25 @@ _RULES = (
     _token("eyj", r"eyJ[\w-]{16,}(?:\.[\w-]+){0,4}"),  # a JWT, or other JSON in base64
     _Rule(TOKENS, ("hooks.slack.com", "/api/webhooks/"), r"(?:hooks\.slack\.com/\w{1,20}|/api/webhooks)/([\w/-]{16,})"),
     _Rule(TOKENS, ("bearer ",), rf"[Bb]earer {_HAS_DIGIT_OR_CAPITAL}([\w.~+/=-]{{8,}})"),
-    _Rule(TOKENS, ("wandb",), r"wandb[ .]login[ (](?:--\w{1,12} ){0,3}[\"']?([0-9a-f]{32,})"),
+    _Rule(TOKENS, ("wandb",), r"wandb\.login\([\"']([0-9a-f]{32,})"),
+    _Rule(NAMED_VALUES, ("wandb login",), rf"wandb login {_OPTIONS}(?!https?:)[\"']?([\w-]{{20,}}|(?=\w*\d)\w{{6,}})"),
+    # MinIO's client takes a name, an address, and then the two keys.
+    *(
+        _Rule(NAMED_VALUES, ("alias set", "host add"), rf"\bmc(?:li)? {_OPTIONS}(?:alias set|config host add) {keys}")
+        for keys in (rf"(?:{_OPTIONS}{_WORD} +){{{before}}}[\"']?([^\s\"'$-][^\s\"']*)" for before in (2, 3))
+    ),
     _Rule(URL_PASSWORDS, ("@",), r":\\?/\\?/[^\s/:@\"'\[]{0,100}:(?!\d{1,5}/)([^\s\"'<>]{1,300})@(?=[\w\[])"),
     # A message that was shortened before its "@".
     _Rule(URL_PASSWORDS, ("://",), r"://[^\s/:@\[]{1,100}:(?!\d{0,5}\.\.\.)([^\s/@]{1,300})\.\.\.(?![^\s,;])"),
     _Rule(URL_PASSWORDS, ("@",), r"https?://([\w-]{20,300})@"),
     _Rule(NAMED_VALUES, ("cookie: ",), r"[Cc]ookie: ([\w-]{1,100}=[^\r\n\"']+)"),
     _Rule(NAMED_VALUES, ("curl ",), r" (?:-u|--user)[ =][\"']?[^\s:]{1,100}:([^\s\"']+)"),
-    _Rule(NAMED_VALUES, ("sshpass", "docker login"), r"(?:sshpass|docker login[^\n]{0,100}?) -p ?[\"']?([^\s\"']+)"),
-    _Rule(NAMED_VALUES, ("login ",), r"\blogin \S{1,100}\s{1,10}password (\S+)"),  # .netrc
     _Rule(
         NAMED_VALUES,
-        ("value: ",),  # a pod's variables, in YAML
-        r"name: [\"']?\w{0,60}(?:TOKEN|SECRET|PASSWORD|_KEY)[\"']?\s{1,40}value: [\"']?([^\s\"']+)",
+        ("sshpass", " login"),
+        r"(?:sshpass|(?:docker|podman|registry|az) login[^\n]{0,100}?) -p ?[\"']?([^\s\"']+)",
     ),
+    _Rule(NAMED_VALUES, ("login ",), r"\blogin \S{1,100}\s{1,10}password (\S+)"),  # .netrc
     _Rule(
         USER_NAMES,
         ("home", "users"),
@@ -86,7 +96,10 @@ _HINTED = [(hint, rule) for rule in _RULES for hint in rule.hints]
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----")
 _PRIVATE_KEY_END = re.compile(r"-----END [A-Z ]{0,30}PRIVATE KEY")
 _LONGEST_KEY = 16_000
-_KEY_LINE = re.compile(r"(?<![A-Za-z0-9+/=\\])[A-Za-z0-9+/=]{16,}|(?<=\\n)[A-Za-z0-9+/=]+|[A-Za-z0-9+/]{1,15}=+")
+_KEY_LINE = re.compile(
+    r"(?<![A-Za-z0-9+/=\\])[A-Za-z0-9+/=]{16,}|(?<=\\n)[A-Za-z0-9+/=]+|[A-Za-z0-9+/]{1,15}=+"
+    r"|(?<=\n)[A-Za-z0-9+/]{4,15}(?=\r?\n)"
+)
 
 
 def find_secrets(text: str) -> Iterator[SecretSpan]:
@@ -96,7 +109,31 @@ def find_secrets(text: str) -> Iterator[SecretSpan]:
         yield from (SecretSpan(*found.span(1), rule.kind) for found in re.finditer(rule.pattern, text, re.MULTILINE))
     if "private key" in lower:
         yield from _private_keys(text)
-    yield from (SecretSpan(start, end, NAMED_VALUES) for start, end in secret_values(text))
+    yield from _named_values(text)
+
+
+def without_overlaps(spans: Iterable[SecretSpan]) -> Iterator[SecretSpan]:
+    """In order, with those that overlap joined."""
+    current = None
+    for span in sorted(spans):
+        if current and span.start <= current.end:
+            current = current._replace(end=max(current.end, span.end))
+            continue
+        if current:
+            yield current
+        current = span
+    if current:
+        yield current
+
+
+def _named_values(text: str) -> Iterator[SecretSpan]:
+    done = 0
+    for name in secret_names(text):
+        if name.end <= done:  # it stands within a value
+            continue
+        pair = value_of_pair(text, name)
+        done = pair[1] if pair else done
+        yield from (SecretSpan(*span, NAMED_VALUES) for span in (pair, *values_laid_out(text, name)) if span)
 
 
 def _private_keys(text: str) -> Iterator[SecretSpan]:
