@@ -37,6 +37,7 @@ install() {
     frameworks) venv; pip torch==2.13.0; pip numpy lightning transformers accelerate datasets
       pip --no-build-isolation deepspeed ;;
     free-threaded) micromamba create --quiet --yes --prefix "$prefix" -c conda-forge python-freethreading=3.13 ;;
+    arm64) "$(dirname "$0")/arm64-root.sh" "$prefix" ;;
     python3.*) micromamba create --quiet --yes --prefix "$prefix" -c conda-forge "python=${1#python}" ;;
     *) echo "unknown runtime: $1" >&2; exit 2 ;;
   esac

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
-from postmortem.probe import doctor, procfs
+from postmortem.probe import doctor
 from postmortem.probe.process_sample import ProcessSample
 
 _ALL, _DETAILS = "The Python stacks", "The holder of the GIL, and most variables"
-_FREE_THREADED = re.compile(r"python3\.\d+t\b")
 _NOT_INSTALLED = "py-spy is not installed"
 
 
@@ -16,7 +13,8 @@ def gap_in(look: ProcessSample, has_py_spy: bool) -> tuple[str, str, str] | None
     """What, why, and the remedy."""
     if not look.is_python or look.status != "seen" or (has_py_spy and look.py_spy_failure is None):
         return None
-    if has_py_spy and _FREE_THREADED.search(procfs.read_text(f"/proc/{look.process.pid}/maps")):
+    is_free_threaded = any(thread.get("free_threaded") for thread in look.threads or ())
+    if has_py_spy and (is_free_threaded or "free-threaded" in (look.own_failure or "")):
         what = _ALL if look.threads is None else "The Python variables"
         return what, "it runs a free-threaded Python that py-spy cannot read", "Run the job on a Python with the GIL."
     left_out = max((thread.get("frames_left_out", 0) for thread in look.threads or ()), default=0)

@@ -19,10 +19,11 @@ def read(space: Space) -> list[dict[str, Any]]:
         return []
     free_threaded = FreeThreaded(space, found[1])
     if free_threaded.is_readable():
-        return [_thread(space, pthread, None, frames) for pthread, frames in free_threaded.stacks() if frames]
+        running = (_thread(space, pthread, None, frames) for pthread, frames in free_threaded.stacks() if frames)
+        return [{**thread, "free_threaded": True} for thread in running]
     python, threads = Interpreter(space, *found), []
-    running = python.items(python.module("threading", "_active"))
-    names = {python.integer(ident): python.text(python.attribute(thread, "_name")) for ident, thread in running}
+    active = python.items(python.module("threading", "_active"))
+    names = {python.integer(ident): python.text(python.attribute(thread, "_name")) for ident, thread in active}
     for stack in thread_stacks(python):
         frames = [_row(frame, index < _INNERMOST_WITH_NUMBERS) for index, frame in enumerate(stack.frames)]
         thread = _thread(space, stack.pthread, names.get(stack.pthread), frames)
