@@ -14,6 +14,7 @@ from postmortem.parsers.checked import maybe, of_type, table
 from postmortem.parsers.collectives import frames_of, integers
 from postmortem.parsers.document import DocumentFormat
 from postmortem.parsers.memory_groups import group_progress
+from postmortem.parsers.memory_waits import process_waits
 from postmortem.schema import memory
 
 _PHASES: dict[str, Literal["unstarted", "ready", "destroyed"]] = {
@@ -52,6 +53,8 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
         yield Counters(ProcessIds(), source, metrics, variables, shapes, memory_xla.device_queue(reading))
     if "distributed" in reading or "communicators" in reading:
         yield _progress(reading, source)
+    if "ray" in reading or "tasks" in reading:
+        yield process_waits(reading, source)
 
 
 def _progress(reading: dict[str, Any], source: Source) -> Progress:

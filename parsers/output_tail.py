@@ -33,9 +33,18 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
 
 def _dead_threads(texts: list[str], source: Source) -> Iterator[DeadTask]:
     if any(_TRACEBACK in text for text in texts):
+        notices = [number for number, text in enumerate(texts, 1) if python.UNRETRIEVED in text]
         for event in scan_rearranged((text.encode(errors="replace") for text in texts), [1], source.file):
-            if isinstance(event, Event) and _is_of_a_task(event.frames):
+            if isinstance(event, Event) and (_is_of_a_task(event.frames) or _follows(event, notices, texts)):
                 yield DeadTask(event.text, event.frames, source)
+
+
+def _follows(event: Event, notices: list[int], texts: list[str]) -> bool:
+    """Whether it is the first traceback below asyncio's notice of a task that has died."""
+    line = event.source.line or 0
+    return bool(event.frames) and any(
+        notice < line and sum(_TRACEBACK in text for text in texts[notice:line]) <= 1 for notice in notices
+    )
 
 
 def _is_of_a_task(frames: Stack) -> bool:

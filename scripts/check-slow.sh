@@ -3,6 +3,6 @@
 # Arguments go to pytest.
 source "$(dirname "$0")/common.sh"
 
-install_for_tests torch-old torch-new xla2.{7,8} frameworks python3.{9,10,12,13,14} free-threaded arm64
+install_for_tests torch-old torch-new xla2.{7,8} frameworks ray2.44 python3.{9,10,12,13,14} free-threaded arm64
 install_packages cpio fish munge qemu-system-arm slurm-client slurmctld slurmd
 CI=true .venv/bin/pytest -m slow "$@"

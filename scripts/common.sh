@@ -50,7 +50,7 @@ install_project() {
 # Install all that the tests need. The arguments are runtimes, beyond those that CI uses.
 install_for_tests() {
   install_project '.[dev]'
-  scripts/runtimes.sh torch torch-cuda xla jax pjrt-header python3.8 "$@" &
+  scripts/runtimes.sh torch torch-cuda xla jax pjrt-header ray python3.8 "$@" &
   local runtimes=$!
   install_packages binutils chromium elfutils g++ gdb git iproute2 openmpi-bin openssh-client openssh-server procps \
     sudo tcsh tmux util-linux

@@ -24,6 +24,16 @@ pjrt_header() {
   rm "$prefix"/*.whl
 }
 
+# It borrows torch from that runtime.
+ray() {
+  "$0" torch
+  venv
+  pip "ray[train]$1" uvloop
+  for packages in "$prefix"/lib/python3*/site-packages; do
+    echo "../../../../torch/${packages#"$prefix/"}" >"$packages/torch-runtime.pth"
+  done
+}
+
 install() {
   case $1 in
     torch) venv; pip torch==2.13.0 numpy tabulate ;;
@@ -32,6 +42,8 @@ install() {
     xla) torch_xla 2.9.0 ;;
     xla2.*) torch_xla "${1#xla}.0" ;;
     pjrt-header) pjrt_header ;;
+    ray) ray ==2.61.0 ;;
+    ray2.*) ray "==${1#ray}.0" ;;
     torch-old) venv; pip torch==2.5.1 numpy ;;
     torch-new) venv; pip uv; "$prefix/bin/uv" pip install --quiet --no-cache --python "$prefix/bin/python" torch numpy ;;
     frameworks) venv; pip torch==2.13.0; pip numpy lightning transformers accelerate datasets

@@ -28,7 +28,7 @@ class Header(NamedTuple):
 
     @property
     def is_loop(self) -> bool:
-        return self.text.startswith(("for ", "while "))
+        return self.text.startswith(("for ", "async for ", "while "))
 
     @property
     def tests_the_rank(self) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..knowledge import FRAMEWORKS, libraries, python, torch, torch_xla
 from ..knowledge.acts import STATE_OF, UNCLEAR, WAITS_FOR_PEERS, Act, State
-from ..knowledge.framework import Call, NativeCall, Reach
+from ..knowledge.framework import Call, Delegation, NativeCall, Reach
 from .frames import Frame, Stack, holds, last_name
 from .ownership import find_function, inside_users_call, library_path, package_of, user_indexes
 
@@ -47,6 +47,9 @@ _CALLS = tuple(row for framework in FRAMEWORKS for row in framework.calls)
 _BACKGROUND = tuple(row for framework in FRAMEWORKS for row in framework.background)
 _PREPARING = tuple(row for framework in FRAMEWORKS for row in framework.preparing)
 _COMPUTING = tuple(row for framework in FRAMEWORKS for row in framework.computing)
+_IDLE_LOOPS = tuple(row for framework in FRAMEWORKS for row in framework.idle_loops)
+_CALL_ENTRIES = tuple(row for framework in FRAMEWORKS for row in framework.call_entries)
+_DELEGATIONS = tuple(row for framework in FRAMEWORKS for row in framework.delegations)
 _COORDINATORS = frozenset(name for framework in FRAMEWORKS if framework.coordinates for name in framework.packages)
 _RUNTIMES = frozenset(framework.runtime.name for framework in FRAMEWORKS if framework.runtime)
 
@@ -79,7 +82,32 @@ def read_python(stack: Stack) -> PythonCalls:
     calls = _activities(inner, "call")
     # Of the calls that are alike, the outermost is the one that the user would name.
     call = next((each for each in reversed(calls) if each.state == calls[0].state), None)
+    call = call or idle_loop_in(stack) or (Activity.of(Act.RESULT) if delegation_in(stack) else None)
     return PythonCalls(contexts[0] if contexts else None, call, _primitive(inner))
+
+
+@lru_cache(maxsize=1 << 14)
+def idle_loop_in(stack: Stack) -> Activity | None:
+    """Whether it is in a loop that waits for work, though perhaps in a collective of that loop's."""
+    frames = [frame for frame in inside_users_call(stack) if not frame.native]
+    for callee, frame in zip((None, *frames), frames):
+        path, name = library_path(frame.file) or "", last_name(frame)
+        for row in _IDLE_LOOPS:
+            is_in_loop = path.startswith(row.path) and re.fullmatch(row.functions, name)
+            if is_in_loop and (callee is None or re.fullmatch(row.callees, last_name(callee))):
+                return Activity.of(row.act)
+    return None
+
+
+def runs_a_call(stack: Stack) -> bool:
+    """Whether a thread or a task works on what another process has sent."""
+    return holds(stack, *_CALL_ENTRIES)
+
+
+@lru_cache(maxsize=1 << 12)
+def delegation_in(stack: Stack) -> Delegation | None:
+    inner = inside_users_call(stack)
+    return next((row for frame in inner for row in _DELEGATIONS if find_function(frame, [row.caller])), None)
 
 
 def _activities(stack: Stack, reach: Reach) -> list[Activity]:

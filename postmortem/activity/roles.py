@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 
 from ..knowledge import FRAMEWORKS, launchers, python
-from ..knowledge.framework import Mark, Role
+from ..knowledge.framework import Mark, Role, Title
 from .frames import Stack, index_of
 
 TRAINING_LAUNCHERS = tuple(name for framework in FRAMEWORKS for name in framework.launchers)
@@ -17,6 +17,8 @@ LOCAL_RANK_VARIABLES = tuple(name for framework in FRAMEWORKS for name in framew
 NODE_VARIABLES = tuple(name for framework in FRAMEWORKS for name in framework.node_variables)
 
 _ROLE_FRAMES = tuple(row for framework in FRAMEWORKS for row in framework.role_frames)
+_TITLES = tuple(row for framework in FRAMEWORKS for row in framework.titles)
+_SERVICE = "|".join(pattern for framework in FRAMEWORKS for pattern in framework.services)
 _HELPER_COMMAND = "|".join(pattern for framework in FRAMEWORKS for pattern in framework.helper_commands)
 _SCRIPTS = "|".join(map(re.escape, (*TRAINING_LAUNCHERS, "postmortem")))
 _PROGRAMS = "|".join(map(re.escape, launchers.GENERAL_LAUNCHERS))
@@ -43,6 +45,18 @@ def role_in(stack: Stack) -> Role | None:
 
 
 def role_of_command(command: str) -> Role | None:
-    if re.search(_HELPER_COMMAND, command):
+    if re.search(_HELPER_COMMAND, command) or is_service(command):
         return "helper"
     return "launcher" if re.search(_LAUNCHER_COMMAND, command) else None
+
+
+def is_service(command: str) -> bool:
+    return re.search(_SERVICE, command) is not None
+
+
+def title_of(command: str) -> Title | None:
+    """With its name filled in."""
+    for row in _TITLES:
+        if found := re.match(row.pattern, command.strip()):
+            return row._replace(name=found.expand(row.name))
+    return None

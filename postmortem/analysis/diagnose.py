@@ -1,6 +1,7 @@
 """From a job to its diagnosis."""
 
 from postmortem.analysis.background import with_background
+from postmortem.analysis.chain import with_chain
 from postmortem.analysis.choose import choose
 from postmortem.analysis.contrast import with_contrast
 from postmortem.analysis.explain import explanations
@@ -18,4 +19,5 @@ def diagnose_job(job: Job) -> Diagnosis:
 
 
 def explain(graph: Graph) -> Explanation:
-    return with_background(graph, with_contrast(graph, choose(graph, explanations(graph))))
+    chosen = choose(graph, explanations(graph))
+    return with_background(graph, with_chain(graph, with_contrast(graph, chosen)))

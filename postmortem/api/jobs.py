@@ -18,12 +18,19 @@ def diagnose_worst(files: list[ParsedFile], wanted: str | None) -> Diagnosis:
     diagnoses = list(map(diagnose_job, jobs))
     if len(jobs) == 1:
         return diagnoses[0]
-    views = sorted(map(_view, jobs, diagnoses), key=lambda view: _WORST_FIRST.index(view.outcome))
+    views = [_view(*pair) for pair in sorted(zip(jobs, diagnoses, strict=True), key=lambda pair: _urgency(pair[1]))]
     chosen = next(each for each in diagnoses if wanted or each.job == views[0].id)
     return replace(chosen, jobs=tuple(views))
 
 
+def _urgency(diagnosis: Diagnosis) -> tuple[int, bool, bool]:
+    """The worlds of one Ray job hang together, and the one that holds the fault says most."""
+    verdict = diagnosis.verdict
+    return _WORST_FIRST.index(verdict.outcome), not verdict.culprits, not verdict.culprit_ids
+
+
 def _view(job: Job, diagnosis: Diagnosis) -> JobView:
-    commands = (process.command for role in ("launcher", "rank") for process in job.processes if process.role == role)
+    roles = ("launcher", "driver", "rank")
+    commands = (process.command for role in roles for process in job.processes if process.role == role)
     verdict = diagnosis.verdict
     return JobView(job.id, next(filter(None, commands), ""), verdict.outcome, verdict.cause, verdict.summary)

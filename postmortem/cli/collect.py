@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from postmortem.api.collect import OnProgress, Options, collect_here
 from postmortem.cli import hosts
@@ -17,7 +16,7 @@ _LISTS = ("--pid", "--core", "--logs")
 _CHOICE, _SAMPLING, _EXTRA = "What to collect", "How", "What makes the job do something"
 
 
-class ListsCommand(TyperCommand):
+class ListsCommand(hosts.HostsCommand):
     """Lets `--pid 1 2` stand for `--pid 1 --pid 2`, so that a glob or `$(pgrep ...)` may follow an option."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -83,7 +82,7 @@ def collect(
     """Take the stacks and state of a job into a dump folder. The job runs on."""
     options = Options(
         output=output,
-        pid_all=pid_all,
+        pid_all=pid_all or bool(targets and targets.ray and not (pid or match or core or logs)),
         pids=pid or [],
         match=match,
         cores=core or [],

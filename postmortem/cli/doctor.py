@@ -4,6 +4,8 @@ from postmortem.api import collect as api
 from postmortem.cli import hosts
 from postmortem.cli.messages import show_checks
 
+COMMAND = hosts.HostsCommand
+
 
 @hosts.with_host_options
 def doctor(targets: hosts.Targets | None = None) -> None:

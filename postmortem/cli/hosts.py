@@ -6,9 +6,11 @@ import shlex
 import signal
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from postmortem.api.collect import Check, Options
 from postmortem.api.fleet import Host, Targets, collect_pod, examine_pod, fold
@@ -17,7 +19,7 @@ from postmortem.cli.messages import count, describe_collected, say, show_checks,
 from postmortem.model.common import Gap
 from postmortem.model.errors import PostmortemError
 
-__all__ = ["Targets", "collect_from", "examine", "with_host_options"]
+__all__ = ["HostsCommand", "Targets", "collect_from", "examine", "with_host_options"]
 
 _WHICH, _HOW = "Other hosts", "How to reach them"
 _MOST_GAPS_TOLD = 10
@@ -28,6 +30,7 @@ _FLAGS: tuple[tuple[str, Any, str, str | None, str], ...] = (
     ("slurm", str, _WHICH, "JOBID", "The nodes of this Slurm job, through srun. No other job is touched."),
     ("tpu", str, _WHICH, "NAME", "The workers of this Cloud TPU, through gcloud."),
     ("k8s", str, _WHICH, "SELECTOR", "The pods with these labels, through kubectl."),
+    ("ray", str, _WHICH, "[ADDRESS]", "The nodes of this Ray cluster, or of the one that runs here, through Ray."),
     ("only", list[str], _WHICH, "A,B", "Of those hosts, only these: the ones that an earlier run missed."),
     ("ssh", str, _HOW, "COMMAND", "The ssh command with its options, as rsync's -e takes it."),
     ("zone", str, _HOW, "ZONE", "The TPU's zone."),
@@ -42,6 +45,15 @@ _FLAGS: tuple[tuple[str, Any, str, str | None, str], ...] = (
     ("py_spy", list[str], _HOW, "FILE", "A py-spy binary to bring to hosts of its architecture that have none."),
     ("remote_python", str, _HOW, "PATH", "The hosts' Python, 3.8 or newer, where it is not found."),
 )
+
+
+class HostsCommand(TyperCommand):
+    """Lets `--ray` stand without an address."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        pairs = zip_longest(args, args[1:], fillvalue="-")
+        words = ["--ray=auto" if word == "--ray" and after.startswith("-") else word for word, after in pairs]
+        return super().parse_args(ctx, words)
 
 
 def with_host_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -13,13 +13,14 @@ _CLOCK_SLACK_SECONDS = 60.0
 
 @dataclass(eq=False)
 class Attempt:
-    """The ranks that ran together."""
+    """The ranks that ran together; or the driver of a Ray job that has none."""
 
     members: list[Process] = field(default_factory=list)
     _labels: dict[str, object] = field(default_factory=dict)
     _numbers: set[object] = field(default_factory=set)
     _first_start: dict[str | None, float] = field(default_factory=dict)
     _parents: set[tuple[str | None, int | None]] = field(default_factory=set)
+    _titles: set[str] = field(default_factory=set)
     started: float | None = None
 
     @property
@@ -46,12 +47,14 @@ class Attempt:
             return last_seen < self._first_start[process.who.host] - 1
         return last_seen < self.started - _CLOCK_SLACK_SECONDS
 
-    def has_sibling_of(self, process: Process) -> bool:
-        return (process.who.host, process.parent) in self._parents
+    def likeness_to(self, process: Process) -> tuple[bool, bool]:
+        """Whether it has an actor of the same class, and whether a child of the same parent."""
+        return bool(process.ray) and process.title in self._titles, (process.who.host, process.parent) in self._parents
 
     def add(self, process: Process) -> None:
         self.members.append(process)
         self._labels.update(_labels(process))
+        self._titles.add(process.title)
         self._parents.add((process.who.host, process.parent))
         if (number := _number(process)) is not None:
             self._numbers.add(number)
@@ -74,6 +77,9 @@ def _labels(process: Process) -> dict[str, object]:
     }
     if restarts := process.environment.get("TORCHELASTIC_RESTART_COUNT"):
         labels[f"restarts on {process.who.host}"] = restarts  # each agent keeps its own count
+    if process.ray and process.ray.job and not process.ray.is_driver:
+        labels["Ray's job"] = process.ray.job
+        labels["size"] = process.world_size
     return labels
 
 
@@ -86,7 +92,12 @@ def split_attempts(processes: list[Process]) -> list[Attempt]:
         if not fitting:
             attempts.append(Attempt())
             fitting = attempts[-1:]
-        max(fitting, key=lambda attempt: attempt.has_sibling_of(process)).add(process)
+        max(fitting, key=lambda attempt: attempt.likeness_to(process)).add(process)
+    with_ranks = {rank.ray.job for rank in ranks if rank.ray}
+    for driver in (each for each in processes if each.role == "driver" and each.ray and each.ray.job not in with_ranks):
+        if not any(member.role == "rank" for member in with_descendants(driver)):
+            attempts.append(Attempt())
+            attempts[-1].add(driver)
     return sorted(attempts, key=lambda attempt: -(attempt.started or 0))
 
 
@@ -102,11 +113,26 @@ def _last_captures(attempt: Attempt) -> dict[str | None, int | None]:
 
 
 def with_relatives(attempt: Attempt, processes: list[Process]) -> list[Process]:
-    """The attempt's ranks, with their launchers and helpers, in the order of `processes`."""
+    """The attempt's ranks, with their launchers and helpers and their Ray job, in the order of `processes`."""
     ranks = set(attempt.members)
-    kept = {member for rank in ranks for member in with_descendants(rank) if member.role != "rank"} | ranks
-    for process in processes:
-        if process.role == "launcher" and not ranks.isdisjoint(with_descendants(process)):
+    above = [each for each in processes if each.role != "rank" and not ranks.isdisjoint(with_descendants(each))]
+    on_ray = _of_same_ray_job([*ranks, *above], processes)
+    kept = {member for root in (*ranks, *on_ray) for member in with_descendants(root) if member.role != "rank"} | ranks
+    for process in above:
+        if process.role in ("launcher", "driver"):
             kept.add(process)
-            kept.update(child for child in process.children if child.role == "helper")
+            kept.update(child for child in process.children if child.role in ("helper", "driver"))
+    for process in (member for root in on_ray for member in with_descendants(root)):
+        if process.role == "rank" and process not in ranks and process.title:
+            # A wait may lead through the ranks of another world, whose numbers mean nothing in this one.
+            process.role, process.who = "actor", process.who._replace(rank=None, local_rank=None)
+            kept.update(child for child in with_descendants(process) if child.role != "rank")
     return [process for process in processes if process in kept]
+
+
+def _of_same_ray_job(members: list[Process], processes: list[Process]) -> list[Process]:
+    """With the actors whose own driver is not there: a detached one outlives it."""
+    jobs = {member.ray.job for member in members if member.ray}
+    on_ray = [(process, process.ray) for process in processes if process.ray and jobs]
+    driven = {ray.job for _, ray in on_ray if ray.is_driver}
+    return [process for process, ray in on_ray if ray.job in jobs or ray.job not in driven]

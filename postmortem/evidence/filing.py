@@ -7,9 +7,10 @@ from postmortem.model.job import Process, Sample
 from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught, Variables
 from postmortem.model.stacks import StackDump
 from postmortem.model.system import ProcessFacts, ProcessState
+from postmortem.model.waits import ProcessWaits
 
 AboutProcess = Identity | ProcessFacts
-AboutSample = StackDump | ProcessState | Progress | Counters | PoolResult | Uncaught | Variables
+AboutSample = StackDump | ProcessState | Progress | Counters | PoolResult | Uncaught | Variables | ProcessWaits
 
 
 def add_to_process(process: Process, finding: Finding) -> None:
@@ -51,6 +52,8 @@ def add_to_sample(process: Process, sample: Sample, finding: Finding) -> None:
         sample.uncaught = finding
     elif isinstance(finding, Variables):
         sample.variables = finding
+    elif isinstance(finding, ProcessWaits):
+        sample.waits = finding
 
 
 def has_room_for(sample: Sample, finding: Finding) -> bool:

@@ -25,6 +25,7 @@ from postmortem.model.findings import Finding, ParsedFile
 from postmortem.model.job import Job, Process
 from postmortem.model.recorded import CoreLog, MemoryCurve, Run
 from postmortem.model.system import Capture, HostFacts, OutputTail, ProcessFacts, SourceLines
+from postmortem.model.waits import ClusterStatus
 from postmortem.schema.layout import locate
 
 
@@ -175,3 +176,5 @@ def _keep(job: Job, finding: Finding) -> None:
         job.statements.setdefault(finding.file, {}).update(dict.fromkeys(finding.statements))
     elif isinstance(finding, OutputTail):
         job.output_tails.append(finding)
+    elif isinstance(finding, ClusterStatus):
+        job.cluster = finding

@@ -25,11 +25,14 @@ def choose(attempts: list[Attempt], wanted: str | None, ids_of_logs: list[str]) 
 def folders_of(attempt: Attempt, attempts: list[Attempt], folders: list[CaptureFindings]) -> list[CaptureFindings]:
     """The captures that saw `attempt`, and those that saw no rank at all but were made in its time."""
     members = set(attempt.members)
+    jobs = {member.ray.job for member in members if member.ray}
     newer = attempts[: attempts.index(attempt)]
     until = min((other.started for other in newer if other.started), default=float("inf"))
 
     def belongs(folder: CaptureFindings) -> bool:
         ranks = [process for process in folder.processes.values() if process.role == "rank"]
+        if jobs and any(process.ray and process.ray.job in jobs for process in folder.processes.values()):
+            return True
         if ranks:
             return not members.isdisjoint(ranks)
         if folder.manifest is None:

@@ -42,7 +42,11 @@ class FleetResult:
 
 def collect_from_hosts(pod: Targets, options: Options | None, on_progress: OnProgress | None = None) -> FleetResult:
     """Collects from each host, or with no `options` examines it. Raises `FleetError`, but never for one host."""
-    route = routes.plan(pod)
+    with contextlib.closing(routes.plan(pod)) as route:
+        return _collect_along(route, pod, options, on_progress)
+
+
+def _collect_along(route: Route, pod: Targets, options: Options | None, on_progress: OnProgress | None) -> FleetResult:
     py_spies = payload.PySpies(pod.py_spy, len(route.targets))
     if options:
         try:

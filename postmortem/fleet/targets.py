@@ -9,13 +9,14 @@ from postmortem.fleet.errors import WrongCall
 
 @dataclass(frozen=True, kw_only=True)
 class Targets:
-    """Each field is the flag of the same name. One of the first five says where the hosts come from."""
+    """Each field is the flag of the same name. One of the first six says where the hosts come from."""
 
     hosts: Sequence[str] = ()
     hostfile: str | None = None
     slurm: str | None = None
     tpu: str | None = None
     k8s: str | None = None
+    ray: str | None = None
 
     only: Sequence[str] = ()
     ssh: str | None = None
@@ -46,7 +47,7 @@ class FleetProgress:
 
 OnProgress = Callable[[FleetProgress], None]
 
-_WAYS = ("hosts", "hostfile", "slurm", "tpu", "k8s")
+_WAYS = ("hosts", "hostfile", "slurm", "tpu", "k8s", "ray")
 _ONLY_WITH = {
     "ssh": ("hosts", "hostfile"),
     "zone": ("tpu",),

@@ -18,10 +18,12 @@ from . import (
     nccl,
     python,
     ray,
+    sglang,
     torch,
     torch_tpu,
     torch_xla,
     transformers,
+    vllm,
     xla,
 )
 
@@ -39,6 +41,8 @@ FRAMEWORKS = (
     megatron.FRAMEWORK,
     horovod.FRAMEWORK,
     ray.FRAMEWORK,
+    vllm.FRAMEWORK,
+    sglang.FRAMEWORK,
     launchers.FRAMEWORK,
     libraries.FRAMEWORK,
     python.FRAMEWORK,

@@ -13,6 +13,7 @@ State = Literal[
     "waiting-for-lock",
     "waiting",  # blocked, on we cannot tell what
     "sleeping",
+    "idle",  # it has been given nothing to do
     "compiling",
     "running",
     "starting",
@@ -62,6 +63,12 @@ class Act(enum.Enum):
     ANY_PYTHON_WAIT = enum.auto()
     BLOCKED = enum.auto()
 
+    RESULT = enum.auto()
+    EVENT_LOOP = enum.auto()
+    FUTURE = enum.auto()
+    NO_CALL = enum.auto()
+    SERVING = enum.auto()
+
     SLEEPING = enum.auto()
     COMPILING = enum.auto()
     RUNNING = enum.auto()
@@ -96,7 +103,11 @@ _ACTS: dict[State, tuple[Act, ...]] = {
         *(Act.POLLING, Act.NETWORK, Act.PIPE, Act.UNINTERRUPTIBLE),
     ),
     "waiting-for-lock": (Act.THREAD_LOCK, Act.GIL, Act.COMPILE_AFTER_FORK, Act.LOCK_AFTER_FORK),
-    "waiting": (Act.THREAD, Act.CHILD_PROCESS, Act.EVENT, Act.FULL_QUEUE, Act.ANY_PYTHON_WAIT, Act.BLOCKED),
+    "waiting": (
+        *(Act.THREAD, Act.CHILD_PROCESS, Act.EVENT, Act.FULL_QUEUE, Act.ANY_PYTHON_WAIT, Act.BLOCKED),
+        *(Act.RESULT, Act.EVENT_LOOP, Act.FUTURE),
+    ),
+    "idle": (Act.NO_CALL, Act.SERVING),
     "sleeping": (Act.SLEEPING,),
     "compiling": (Act.COMPILING,),
     "running": (Act.RUNNING,),

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 
 from .acts import Act
 
-Role = Literal["rank", "launcher", "loader", "helper"]
+Role = Literal["rank", "driver", "actor", "launcher", "loader", "helper"]
+"""A driver has a loop of its own, which calls on other processes. An actor runs the calls that it is sent."""
 RuntimeName = Literal["torch", "torch_tpu", "torch_xla", "jax"]
 Noun = Literal["rank", "core", "process"]
 Reach = Literal["anywhere", "call", "primitive"]
@@ -54,6 +55,33 @@ class Mark(NamedTuple):
 
     function: str
     file_end: str
+
+
+class Title(NamedTuple):
+    """A process that gives itself a title, in place of its command line."""
+
+    pattern: str
+    role: Role
+    name: str = r"\1"
+    """What a report calls it, with the pattern's groups."""
+    axes: tuple[str, ...] = ()
+    """The labels in it, such as `TP` of `TP3`, that make up its rank. The last counts fastest."""
+
+
+class IdleLoop(NamedTuple):
+    """The loop in which a process has nothing to do, while it calls nothing or one of `callees`."""
+
+    path: str
+    functions: str
+    callees: str = ""
+    act: Act = Act.SERVING
+
+
+class Delegation(NamedTuple):
+    """A call that waits for other processes of the job, which are known by their titles."""
+
+    caller: Functions
+    title: str
 
 
 class RankVariable(NamedTuple):
@@ -110,6 +138,8 @@ class Framework(NamedTuple):
     native_calls: tuple[NativeCall, ...] = ()
     all_must_call: tuple[Functions, ...] = ()
     """Collectives in disguise, which users tend to call on one rank alone."""
+    whole_job_calls: tuple[str, ...] = ()
+    """The names of its collectives that take every rank, and go through none of torch's groups."""
     background: tuple[Functions, ...] = ()
     """A thread that runs one of these is the library's own, and no evidence."""
     preparing: tuple[Functions, ...] = ()
@@ -122,6 +152,14 @@ class Framework(NamedTuple):
     must_agree: tuple[str, ...] = ()
     """The variables and attributes of its own naming that must be the same on every rank."""
 
+    idle_loops: tuple[IdleLoop, ...] = ()
+    call_entries: tuple[Mark, ...] = ()
+    """A thread that has one of these on its stack runs a call which another process has sent."""
+    delegations: tuple[Delegation, ...] = ()
+
+    titles: tuple[Title, ...] = ()
+    services: tuple[str, ...] = ()
+    """Patterns for the command lines of its processes that are no part of any one job, and are not collected."""
     launchers: tuple[str, ...] = ()
     """Its scripts and modules that start the ranks."""
     role_frames: tuple[tuple[Mark, Role], ...] = ()

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 
 from .acts import Act
-from .framework import Call, Framework, Functions
+from .framework import Call, Framework, Functions, IdleLoop
 
 _TRAINING = """
     apex bitsandbytes causal_conv1d chex clu colossalai composer deep_ep diffusers einops equinox fairscale fairseq
     flash_attn flashinfer flax haiku ignite jaxtyping keras kornia liger_kernel mamba_ssm mmcv mmengine nemo optax peft
-    sentence_transformers sglang tensordict tensorflow timm torch_geometric torch_npu torchao transformer_engine trl
-    vllm xformers
+    sentence_transformers tensordict tensorflow timm torch_geometric torch_npu torchao transformer_engine trl xformers
 """
 _DATA = """
     PIL albumentations av cupy cv2 datasets decord grain h5py imageio librosa lmdb matplotlib nltk numba numpy pandas
@@ -52,7 +51,10 @@ FRAMEWORK = Framework(
         Call("safetensors/", r"save_\w+", Act.SAVING, "safetensors' {}"),
         Call("safetensors/", r"load_\w+", Act.FILE, "safetensors' {}"),
         Call("urllib3/", "create_connection", Act.NETWORK, reach="primitive"),
+        Call("aiohttp/", "_request|_wait|read.*", Act.NETWORK, reach="primitive"),
+        Call("httpcore/", "read|write|connect_tcp", Act.NETWORK, reach="primitive"),
     ),
+    idle_loops=(IdleLoop("uvicorn/server.py", "main_loop", "sleep|on_tick"),),
     background=(
         Functions("tqdm/_monitor.py", "run"),
         Functions("tensorboard", "_?run"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .acts import Act
-from .framework import Call, Framework, Functions, Mark, NativeCall
+from .framework import Call, Framework, Functions, IdleLoop, Mark, NativeCall
 
 # As py-spy's text shortens them. Left out are modules, such as `code` and `test`, whose names users give their scripts.
 STANDARD_MODULES = frozenset(
@@ -32,6 +32,8 @@ POOL_RESULTS = Mark("_chain_from_iterable_of_lists", "futures/process.py")
 SHARED_LOCK = re.compile(r"multiprocessing/synchronize|(?i:semlock)")
 """The file or the native function of a lock that works across processes."""
 THREAD_START = "_bootstrap"
+UNNAMED_TASK = re.compile(r"(Task-\d+)?")
+UNRETRIEVED = "Task exception was never retrieved"
 
 # Native frames of the interpreter.
 EVALUATION = re.compile(r"_?PyEval_EvalFrame")
@@ -85,6 +87,17 @@ FRAMEWORK = Framework(
         Call("logging/__init__.py", "acquire|_acquireLock", Act.THREAD_LOCK, "logging", reach="primitive"),
         Call("socket.py", "readinto|accept|create_connection|getaddrinfo", Act.NETWORK, reach="primitive"),
         Call("ssl.py", "read|recv.*|send.*|do_handshake", Act.NETWORK, reach="primitive"),
+        Call("asyncio/runners.py", "run", Act.EVENT_LOOP, reach="primitive"),
+        Call("asyncio/base_events.py", "run_until_complete", Act.EVENT_LOOP, reach="primitive"),
+        Call("uvloop/__init__.py", "run", Act.EVENT_LOOP, reach="primitive"),
+        Call("asyncio/queues.py", "get", Act.EMPTY_QUEUE, reach="primitive"),
+        Call("asyncio/queues.py", "put|join", Act.FULL_QUEUE, reach="primitive"),
+        Call("asyncio/locks.py", "wait|wait_for", Act.EVENT, reach="primitive"),
+        Call("asyncio/locks.py", "acquire", Act.THREAD_LOCK, reach="primitive"),
+        Call("asyncio/tasks.py", "sleep", Act.SLEEPING, reach="primitive"),
+        Call("asyncio/streams.py", "read.*|drain|open_.*connection", Act.NETWORK, reach="primitive"),
+        Call("asyncio/selector_events.py", "sock_.*", Act.NETWORK, reach="primitive"),
+        Call("asyncio/subprocess.py", "wait|communicate", Act.CHILD_PROCESS, reach="primitive"),
         Call("shutil.py", ".*", Act.FILE, "shutil.{}", reach="primitive"),
     ),
     native_calls=(
@@ -95,6 +108,7 @@ FRAMEWORK = Framework(
         NativeCall(r"^(__GI_)?_*(flock|lockf(64)?)$", Act.FILE_LOCK),
         NativeCall(r"^(__GI_)?_*(libc_)?(p?read|p?write|open|openat|fsync|recv|recvfrom|connect)(64)?$", Act.FILE),
     ),
+    idle_loops=(IdleLoop("asyncio/base_events.py", "serve_forever"),),
     background=(
         Functions("multiprocessing/queues.py", "_feed"),
         Functions("multiprocessing/resource_tracker.py", "main"),

@@ -21,6 +21,9 @@ Cause = Literal[
     "data-stall",
     "io-stall",
     "lock-deadlock",
+    "stuck-task",
+    "wait-cycle",
+    "unschedulable",
     "compiling",
     "slow",
     "startup",
@@ -123,6 +126,8 @@ class RankView:
     python: tuple[ShownFrame, ...] = ()
     """The stack of the thread that does its work. Equal stacks are one object."""
     native: tuple[ShownFrame, ...] = ()
+    title: str = ""
+    """What it is called, where it has no number."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +142,8 @@ class StackGroup:
     idle: bool
     """A background thread with nothing to do, or a launcher that waits for its children."""
     thread_names: tuple[str, ...] = ()
+    of_tasks: bool = False
+    """Whether they are asyncio's tasks, and no threads."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -216,6 +223,8 @@ class Diagnosis:
     named_hosts: tuple[str, ...] = ()
     """Every host that the evidence names, with a rank or without, so that anonymizing misses none."""
     ranks: tuple[RankView, ...] = ()
+    actors: tuple[RankView, ...] = ()
+    """The drivers, actors and engines that are no ranks."""
     stack_groups: tuple[StackGroup, ...] = ()
     """The most telling first, the idle last."""
     nodes: tuple[Node, ...] = ()

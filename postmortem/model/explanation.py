@@ -75,6 +75,8 @@ class Doubt(enum.Enum):
     """The victims are only on the CPU, where a wait for a GPU looks as work does."""
     UNTRIED_ON_HARDWARE = enum.auto()
     """The rule has met only the pretend GPU of our tests."""
+    WAIT_INFERRED = enum.auto()
+    """Nothing shows whom it waits for, and the culprit is the only one at work."""
     WRITER_INFERRED = enum.auto()
     NO_REASON = enum.auto()
     RECORD_UNTIED = enum.auto()
@@ -135,6 +137,8 @@ class Point(enum.Enum):
 
     WHEREABOUTS = enum.auto()
     STILL = enum.auto()
+    AWAITS = enum.auto()
+    SCHEDULED = enum.auto()
     BEHIND = enum.auto()
     OTHER_TURN = enum.auto()
     OVERTAKEN = enum.auto()
@@ -215,6 +219,10 @@ class Explanation:
     """What the victims wait in."""
     unfinished: Op | None = None
     """What the culprit alone has not finished."""
+    chain: tuple[Actor | Op, ...] = ()
+    """The waits that lead to the trouble, from the outermost. A cycle ends with a member that it has had before."""
+    missed: tuple[Actor, Op] | None = None
+    """A rank on that chain, and the collective that lacks it meanwhile."""
     sides: tuple[Side, ...] = ()
     """Of a disagreement. Where some are blamed, the side that is not comes last."""
     parting: Parting | None = None

@@ -30,11 +30,12 @@ from postmortem.model.reports import (
 )
 from postmortem.model.stacks import Thread
 from postmortem.model.system import Task
+from postmortem.model.waits import ClusterStatus
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Actor:
-    """A rank, or another process that the evidence speaks of. There is one object for each."""
+    """A rank, or another process, thread or task that the evidence speaks of. There is one object for each."""
 
     id: str
     ids: ProcessIds
@@ -44,6 +45,17 @@ class Actor:
     """For a process that runs several ranks as threads: those ranks."""
     is_identified: bool = True
     """False for whoever wrote a line that bears no rank and no pid. That may be any process, or several."""
+    title: str = ""
+    """What it is called, if not by its number: "actor Learner.step"."""
+    whole: "Actor | None" = None
+    """For a thread or a task beside the one that does a process's work: that process."""
+    is_driver: bool = False
+    is_call: bool = False
+    """Whether it runs a call that another process has sent, and so may be waited for."""
+
+    @property
+    def process(self) -> "Actor":
+        return self.whole or self
 
     @property
     def number(self) -> int | None:
@@ -174,6 +186,8 @@ class Doing(Fact):
     is_working: bool = False
     """Whether it gets on with long work, such as a checkpoint, an evaluation or its imports."""
     is_in_a_long_call: bool = False
+    is_periodic: bool = False
+    """Whether it was only seen to sleep in a loop that has no end and counts no steps, as a heartbeat does."""
     history: tuple[Observation, ...] = ()
     """One for each sample, oldest first."""
     seconds: float | None = None
@@ -214,6 +228,15 @@ class Doing(Fact):
         return has_lost_gil or self.activity.state == "stopped"
 
     @property
+    def has_own_line(self) -> bool:
+        """Whether its stack has any of the user's code."""
+        return bool(user_frames(self.stack))
+
+    @property
+    def is_idle(self) -> bool:
+        return self.activity.state == "idle"
+
+    @property
     def is_seen(self) -> bool:
         return self.activity.act is not Act.NOT_SEEN
 
@@ -232,6 +255,37 @@ class Holds(Fact):
     """It holds the lock on a file."""
 
     path: str | None
+
+
+class Unanswered(enum.Enum):
+    """Something awaited on which nobody is seen to work."""
+
+    PLACEMENT = enum.auto()
+    ACTOR = enum.auto()
+    """A call to an actor that no capture holds."""
+    TASK = enum.auto()
+    """A task that has not begun, as it lacks a worker or its arguments."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Awaits(Fact):
+    """It waits for what other actors, threads or tasks are to give."""
+
+    on: tuple[Actor, ...]
+    is_queued: bool = False
+    """Whether those are busy with other calls, behind which its own stands."""
+    unanswered: Unanswered | None = None
+    is_loop_held: bool = False
+    """Whether it is a task, and waits for the thread of its event loop, which stays in one task."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scheduled(Fact):
+    """What its cluster has, and what waits for a share of that."""
+
+    status: ClusterStatus
+    is_all_seen: bool
+    """Whether each of its nodes was searched."""
 
 
 # How far it has come.

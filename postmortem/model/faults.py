@@ -40,6 +40,21 @@ class FaultKind(enum.Enum):
     DEBUGGER = enum.auto()
     BREAKPOINT = enum.auto()
 
+    # An actor or a task does not give what is awaited.
+    STUCK_TASK = enum.auto()
+    UNSET_EVENT = enum.auto()
+    STARVED_TASK = enum.auto()
+    DEAD_TASK = enum.auto()
+    TASK_ON_IO = enum.auto()
+    TASK_ON_LOCK = enum.auto()
+    BLOCKED_LOOP = enum.auto()
+    WAIT_CYCLE = enum.auto()
+    LOCK_CYCLE = enum.auto()
+    NEVER_CALLED = enum.auto()
+    UNSCHEDULABLE = enum.auto()
+    UNANSWERED = enum.auto()
+    BUSY_TASK = enum.auto()
+
     # The ranks disagree.
     MISMATCH = enum.auto()
     DIFFERENT_ORDER = enum.auto()
@@ -112,6 +127,7 @@ class FaultKind(enum.Enum):
     RECOMPILING = enum.auto()
     ADVANCING = enum.auto()
     FINISHED = enum.auto()
+    IDLE_SERVER = enum.auto()
 
     # The evidence does not decide.
     UNEXPLAINED_WAIT = enum.auto()
@@ -140,7 +156,7 @@ class FaultKind(enum.Enum):
 _K = FaultKind
 _KINDS: dict[tuple[Outcome, Cause], tuple[FaultKind, ...]] = {
     ("hang", "missed-collective"): (
-        *(_K.ABSENT, _K.ABSENT_IN_BRANCH, _K.ABSENT_UNSEEN, _K.ELSEWHERE_BY_STACK),
+        *(_K.ABSENT, _K.ABSENT_IN_BRANCH, _K.ABSENT_UNSEEN, _K.ELSEWHERE_BY_STACK, _K.NEVER_CALLED),
         *(_K.SILENT, _K.BUSY_PAST_TIMEOUT, _K.NO_DUMP, _K.STALLED_DEVICE, _K.STUCK_GPU, _K.DEVICE_NEVER_CAME),
     ),
     ("hang", "mismatched-collective"): (
@@ -153,16 +169,28 @@ _KINDS: dict[tuple[Outcome, Cause], tuple[FaultKind, ...]] = {
         *(_K.LEFT_EARLY, _K.LEFT_LOOP, _K.STOPPED_EARLY),
         *(_K.GONE, _K.ALONE_AT_SHUTDOWN, _K.FINISHED_ALONE),
     ),
-    ("hang", "data-stall"): (_K.DATA_STALL, _K.INPUT_TIMEOUT, _K.LOADER_STUCK, _K.DEAD_PRODUCER),
-    ("hang", "io-stall"): (_K.IO_STALL, _K.CHECKPOINT_STALL, _K.WARNED_OF_STORAGE, _K.FILE_LOCK, _K.FULL_PIPE),
-    ("hang", "lock-deadlock"): (_K.THREAD_LOCK, _K.FORKED_RUNTIME, _K.FORKED_LOCK, _K.GIL, _K.GIL_HELD_IN_WAIT),
+    ("hang", "data-stall"): (
+        *(_K.DATA_STALL, _K.INPUT_TIMEOUT, _K.LOADER_STUCK, _K.DEAD_PRODUCER),
+        *(_K.STARVED_TASK, _K.DEAD_TASK),
+    ),
+    ("hang", "io-stall"): (
+        *(_K.IO_STALL, _K.CHECKPOINT_STALL, _K.WARNED_OF_STORAGE, _K.FILE_LOCK),
+        *(_K.FULL_PIPE, _K.TASK_ON_IO),
+    ),
+    ("hang", "lock-deadlock"): (
+        *(_K.THREAD_LOCK, _K.FORKED_RUNTIME, _K.FORKED_LOCK, _K.GIL),
+        *(_K.GIL_HELD_IN_WAIT, _K.TASK_ON_LOCK, _K.LOCK_CYCLE),
+    ),
+    ("hang", "stuck-task"): (_K.STUCK_TASK, _K.UNSET_EVENT, _K.BLOCKED_LOOP),
+    ("hang", "wait-cycle"): (_K.WAIT_CYCLE,),
+    ("hang", "unschedulable"): (_K.UNSCHEDULABLE,),
     ("hang", "stopped"): (_K.STOPPED, _K.DEBUGGER, _K.BREAKPOINT),
     ("hang", "fabric"): (_K.FABRIC,),
     ("hang", "startup"): (_K.NEVER_JOINED, _K.NEVER_STARTED, _K.NEVER_CONNECTED, _K.LAUNCHER_WAITS),
     ("hang", "shutdown"): (_K.NOT_SHUT_DOWN, _K.STUCK_AT_EXIT, _K.MISSED_SHUTDOWN, _K.NO_EXIT),
     ("hang", "undetermined"): (
         *(_K.UNEXPLAINED_WAIT, _K.STUCK_PROGRAM, _K.STANDSTILL, _K.STEPS_CEASED),
-        *(_K.INTERRUPTED_IN_WAIT, _K.WARNED_OF_WAIT, _K.RIVAL_HANGS),
+        *(_K.INTERRUPTED_IN_WAIT, _K.WARNED_OF_WAIT, _K.RIVAL_HANGS, _K.UNANSWERED),
     ),
     ("crash", "exception"): (_K.EXCEPTION,),
     ("crash", "signal"): (_K.SIGNAL, _K.BARE_ABORT),
@@ -178,9 +206,9 @@ _KINDS: dict[tuple[Outcome, Cause], tuple[FaultKind, ...]] = {
         *(_K.KILLED, _K.SIGNALLED, _K.HANGUP, _K.INTERRUPTED),
     ),
     ("crash", "undetermined"): (_K.QUIET_EXIT, _K.LOST_PEER, _K.UNEXPLAINED_EXIT, _K.BROKEN_POOL, _K.RIVAL_FAILURES),
-    ("slow", "slow"): (_K.LONG_WORK, _K.LONG_CALL, _K.STRAGGLER),
+    ("slow", "slow"): (_K.LONG_WORK, _K.LONG_CALL, _K.STRAGGLER, _K.BUSY_TASK),
     ("slow", "compiling"): (_K.COMPILING, _K.SLOW_COMPILE, _K.RECOMPILING),
-    ("healthy", "none"): (_K.ADVANCING, _K.FINISHED),
+    ("healthy", "none"): (_K.ADVANCING, _K.FINISHED, _K.IDLE_SERVER),
     ("unknown", "undetermined"): (
         *(_K.NO_MOVEMENT, _K.LAUNCHER_INTERRUPTED, _K.RECORD_ENDS),
         *(_K.LOG_STOPS, _K.NOTHING_RECOGNISED),

@@ -8,9 +8,11 @@ from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught, 
 from postmortem.model.recorded import CoreLog, MemoryCurve, Run
 from postmortem.model.stacks import StackDump
 from postmortem.model.system import Capture, HostFacts, OutputTail, ProcessFacts, ProcessState, SourceLines
+from postmortem.model.waits import ClusterStatus, ProcessWaits
 
 Finding = (
     Capture
+    | ClusterStatus
     | CoreLog
     | Counters
     | Event
@@ -22,6 +24,7 @@ Finding = (
     | PoolResult
     | ProcessFacts
     | ProcessState
+    | ProcessWaits
     | Progress
     | Run
     | SourceLines

@@ -12,6 +12,7 @@ from postmortem.model.recorded import CoreLog, MemoryCurve, Run
 from postmortem.model.stacks import Thread
 from postmortem.model.statements import Statement
 from postmortem.model.system import Capture, HostFacts, OutputTail, ProcessState, Status
+from postmortem.model.waits import ClusterStatus, ProcessWaits, RayWorker
 
 
 @dataclass(slots=True)
@@ -29,6 +30,7 @@ class Sample:
     pool_results: list[PoolResult] = field(default_factory=list)
     uncaught: Uncaught | None = None
     variables: Variables | None = None
+    waits: ProcessWaits | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -36,6 +38,8 @@ class Process:
     who: ProcessIds
     source: Source
     role: Role = "rank"
+    title: str = ""
+    """What a report calls it, where it has no rank."""
     status: Status = "seen"
     origin: str = ""
     """Where `who.rank` came from."""
@@ -57,6 +61,10 @@ class Process:
     def python_threads(self) -> list[Thread]:
         """Those of the latest sample that has any."""
         return next((sample.python for sample in reversed(self.samples) if sample.python), [])
+
+    @property
+    def ray(self) -> RayWorker | None:
+        return next((sample.waits.ray for sample in reversed(self.samples) if sample.waits), None)
 
     @property
     def native_threads(self) -> list[Thread]:
@@ -121,6 +129,7 @@ class Job:
     statements: dict[str, dict[Statement, None]] = field(default_factory=dict)
     """By file. Each host may have given some."""
     output_tails: list[OutputTail] = field(default_factory=list)
+    cluster: ClusterStatus | None = None
     gaps: list[Gap] = field(default_factory=list)
 
     @property

@@ -174,7 +174,7 @@ class DeadTask(NamedTuple):
     frames: Stack
     source: Source
     future: str = ""
-    """The variable whose future keeps the exception. Empty for a thread, which prints it."""
+    """The variable, or asyncio's task, that keeps the exception. Empty where it was printed."""
 
 
 class TrainerState(NamedTuple):

@@ -7,7 +7,19 @@ import os
 import time
 from typing import Callable
 
-from postmortem.probe import corefile, describe, devices, discovery, doctor, kernel, nccl, output, rings, secrets
+from postmortem.probe import (
+    corefile,
+    describe,
+    devices,
+    discovery,
+    doctor,
+    kernel,
+    nccl,
+    output,
+    ray_status,
+    rings,
+    secrets,
+)
 from postmortem.probe.core_dumps import UNREADABLE_REMEDY, CoreReader
 from postmortem.probe.folder import CannotWrite, Folder
 from postmortem.probe.logs import LogCopier
@@ -103,6 +115,7 @@ class _Run:
             self._try("The last lines of the output", lambda: output.copy_tails(folder, self._ranks, self._secrets))
         if records:
             self._try("The recorder's rings", lambda: rings.copy_rings(folder, records, self._secrets))
+            self._try("Ray's status", lambda: ray_status.copy_status(folder, records))
             self._try("NCCL's records", lambda: self._take_nccl(copier), 2 * _SECONDS_FOR_A_SIDE_ERRAND)
         self.files = copier.copied
 

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Iterable, Iterator
 
+from postmortem.knowledge import ray
 from postmortem.knowledge.launchers import GENERAL_LAUNCHERS, STEP_VARIABLES, WRAPPERS
 from postmortem.probe import procfs, pyspy, runtimes, tools
 from postmortem.probe.options import Options
@@ -116,6 +117,7 @@ def search(options: Options) -> Search:
         left = [python for python in pythons.values() if python.process not in found]
         result.refused = [python.process for python in left if not python.readable]
         result.passed_over = [python.process for python in left if python.framework]
+    found -= {process for process in found if runtimes.is_service(process) and process.pid not in pids}
     result.found = sorted(found, key=lambda process: process.pid)
     return result
 
@@ -145,8 +147,11 @@ def _examine(process: LiveProcess) -> _Python | None:
     if any(name in environment for name in runtimes.JOB_VARIABLES):
         python.step = tuple(environment.get(name) for name in STEP_VARIABLES)
     python.numbered = {"RANK", "WORLD_SIZE"} <= environment.keys()
-    python.distributed = "TORCHELASTIC_RUN_ID" in environment or (
-        python.framework and (python.step is not None or _acts_distributed(process, maps))
+    python.distributed = (
+        "TORCHELASTIC_RUN_ID" in environment
+        or runtimes.has_title(process)
+        or (ray.LIBRARY in maps and ray.CORE_THREAD in procfs.thread_names(process.pid))
+        or (python.framework and (python.step is not None or _acts_distributed(process, maps)))
     )
     return python
 
@@ -221,7 +226,8 @@ def _launchers(tree: _Tree, pythons: dict[int, _Python], process: LiveProcess) -
     for parent in tree.ancestors(process):
         if runtimes.is_postmortem(parent) or (parent.pid in tree.above_us and parent.name in GENERAL_LAUNCHERS):
             return
-        forked = below.arguments == parent.arguments or runtimes.is_multiprocessing_child(below)
+        is_spawned = runtimes.is_multiprocessing_child(below) or runtimes.has_title(below)
+        forked = below.arguments == parent.arguments or is_spawned
         if runtimes.is_launcher(parent) or (parent.pid in pythons and below.pid in pythons and forked):
             yield parent
         elif parent.name not in WRAPPERS and not parent.name.endswith(".sh"):

@@ -61,9 +61,18 @@ def is_multiprocessing_child(process: procfs.LiveProcess) -> bool:
     return script_of(process).startswith(("from multiprocessing.spawn ", "from multiprocessing.forkserver "))
 
 
+def is_service(process: procfs.LiveProcess) -> bool:
+    return roles.is_service(" ".join(process.arguments))
+
+
+def has_title(process: procfs.LiveProcess) -> bool:
+    return roles.title_of(" ".join(process.arguments)) is not None
+
+
 def is_postmortem(process: procfs.LiveProcess) -> bool:
     script = script_of(process)
-    return os.path.basename(script) in ("postmortem", "postmortem.cli") or "POSTMORTEM_HELPER" in script
+    is_helper = any("POSTMORTEM_HELPER" in word for word in (script, *process.arguments[:1]))
+    return is_helper or os.path.basename(script) in ("postmortem", "postmortem.cli")
 
 
 def accelerators(pid: int) -> list[str]:
@@ -73,4 +82,4 @@ def accelerators(pid: int) -> list[str]:
 def is_named_python(process: procfs.LiveProcess) -> bool:
     """For one whose memory we cannot see. torch names its processes `pt_main_thread` and the like."""
     program = os.path.basename(process.arguments[0]) if process.arguments else process.name
-    return program.startswith(("python", "pt_"))
+    return program.startswith(("python", "pt_", "ray::")) or has_title(process)

@@ -27,7 +27,7 @@ _SECONDS_AT_MOST = 25.0
 class Movement(enum.IntEnum):
     STILL = 0
     BUSY = 1
-    """It uses a CPU or moves data, in the same place: it spins, compiles or computes."""
+    """It uses a CPU or moves data, in the same place: it spins, compiles or computes, or its event loop turns."""
     ADVANCED = 2
     """A counter, a stack or a loop variable has changed."""
 
@@ -37,7 +37,8 @@ def compare(before: ProcessSample, after: ProcessSample) -> Movement:
         return Movement.STILL
     if _movers(before, after):
         return Movement.ADVANCED
-    return Movement.BUSY if _is_busy(before.state, after.state) else Movement.STILL
+    is_busy = _is_busy(before.state, after.state) or before.readings != after.readings
+    return Movement.BUSY if is_busy else Movement.STILL
 
 
 def _movers(before: ProcessSample, after: ProcessSample) -> int:

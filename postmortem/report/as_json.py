@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from postmortem.activity.frames import Frame
-from postmortem.model.diagnosis import PartingView, ShownFrame, Verdict
+from postmortem.model.diagnosis import PartingView, ShownFrame, StackGroup, Verdict
 from postmortem.report.context import ReportContext
 
 SCHEMA = 1
@@ -17,9 +17,9 @@ def render(context: ReportContext) -> str:
         {"id": rank.id, "rank": rank.number, "host": rank.host, "pid": rank.pid, "state": rank.state}
         for rank in diagnosis.ranks
     ]
-    groups = [
-        {"kind": group.kind, "count": group.count, "ranks": group.ranks, "frames": list(map(_frame, group.frames))}
-        for group in diagnosis.stack_groups
+    actors = [
+        {"id": actor.id, "name": actor.title, "host": actor.host, "pid": actor.pid, "state": actor.state}
+        for actor in diagnosis.actors
     ]
     members = {
         "schema": json.dumps(SCHEMA),
@@ -30,7 +30,8 @@ def render(context: ReportContext) -> str:
         "jobs": _one_a_line([asdict(job) for job in diagnosis.jobs]),
         "redacted": json.dumps(context.removed),
         "ranks": _one_a_line(ranks),
-        "stack_groups": _one_a_line(groups),
+        "actors": _one_a_line(actors),
+        "stack_groups": _one_a_line(list(map(_stack_group, diagnosis.stack_groups))),
         "gaps": _one_a_line([{"what": gap.what, "why": gap.why, "remedy": gap.remedy} for gap in diagnosis.gaps]),
     }
     return "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in members.items()) + "\n}\n"
@@ -52,6 +53,11 @@ def _verdict(verdict: Verdict) -> dict[str, object]:
         "evidence": [{"text": claim.text, "source": str(claim.source)} for claim in verdict.evidence],
         "next_steps": verdict.next_steps,
     }
+
+
+def _stack_group(group: StackGroup) -> dict[str, object]:
+    frames = list(map(_frame, group.frames))
+    return {"kind": group.kind, "count": group.count, "ranks": group.ranks, "tasks": group.of_tasks, "frames": frames}
 
 
 def _parting(parting: PartingView) -> dict[str, object]:

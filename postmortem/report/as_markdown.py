@@ -200,7 +200,7 @@ def _progress(view: ProgressView) -> str:
 def _stacks(context: ReportContext, room: int) -> str:
     def block(group: StackGroup) -> str:
         ranks = context.members(group)
-        title = f"{group.kind.capitalize()}: {context.describe(group.count, ranks)}"
+        title = f"{group.kind.capitalize()}: {context.describe(group.count, ranks, group.of_tasks)}"
         title += " (culprit)" * (bool(ranks) and all(rank.blame == "culprit" for rank in ranks))
         frames = (
             f"{frame.function[:150]}  {wording.short_place(frame)}".rstrip() for frame in shortened(group.frames, 40)

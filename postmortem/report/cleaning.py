@@ -60,7 +60,8 @@ def hosts_in(diagnosis: Diagnosis) -> set[str]:
 
     _Copier(note)(diagnosis)
     strings += {f"{label}={value}" for facts in diagnosis.environment.values() for label, value in facts.items()}
-    listed = [rank.host for rank in diagnosis.ranks] + [curve.who.host for curve in diagnosis.memory_curves]
+    listed = [rank.host for rank in (*diagnosis.ranks, *diagnosis.actors)]
+    listed += [curve.who.host for curve in diagnosis.memory_curves]
     listed += [*diagnosis.named_hosts, *diagnosis.environment, *diagnosis.verdict.hosts]
     return {host for host in listed if host} | mentioned_hosts("\n".join(strings))
 

@@ -10,7 +10,7 @@ from postmortem.model.common import ProcessIds
 from postmortem.model.diagnosis import Blame, Diagnosis, RankView, StackGroup
 from postmortem.report import wording
 from postmortem.wording import english
-from postmortem.wording.names import name_ranks
+from postmortem.wording.names import name_ranks, name_titled
 
 BLAME_ORDER: dict[Blame, int] = {"culprit": 0, "suspect": 1, "victim": 2, "none": 3}
 _HIDDEN = "<hidden>"
@@ -38,11 +38,15 @@ class ReportContext:
     """The kinds of thing that were taken out."""
 
     @cached_property
+    def processes(self) -> tuple[RankView, ...]:
+        return (*self.diagnosis.ranks, *self.diagnosis.actors)
+
+    @cached_property
     def cohorts(self) -> list[Cohort]:
         """Culprits first, then suspects; then the largest first."""
         alike = defaultdict(list)
-        for rank in self.diagnosis.ranks:
-            alike[rank.blame, rank.state, rank.detail, rank.location].append(rank)
+        for rank in self.processes:
+            alike[rank.blame, rank.state, rank.detail, rank.location, rank.title].append(rank)
         groups = sorted(alike.values(), key=lambda ranks: (BLAME_ORDER[ranks[0].blame], -len(ranks)))
         return [Cohort(self.name(ranks), ranks) for ranks in groups]
 
@@ -54,23 +58,25 @@ class ReportContext:
 
     @cached_property
     def by_id(self) -> dict[str, RankView]:
-        return {rank.id: rank for rank in self.diagnosis.ranks}
+        return {rank.id: rank for rank in self.processes}
 
     @cached_property
     def hosts(self) -> set[str]:
-        return {rank.host for rank in self.diagnosis.ranks if rank.host}
+        return {rank.host for rank in self.processes if rank.host}
 
     def blamed(self, blame: Blame) -> list[RankView]:
-        return [rank for rank in self.diagnosis.ranks if rank.blame == blame]
+        return [rank for rank in self.processes if rank.blame == blame]
 
     def name(self, ranks: Iterable[RankView], most: int = 6) -> str:
-        ids = {rank.id: ProcessIds(rank.host, rank.pid, rank.number) for rank in ranks}
-        return name_ranks(ids, self.diagnosis.noun, most)
+        ranks = list(ranks)
+        ids = {rank.id: ProcessIds(rank.host, rank.pid, rank.number) for rank in ranks if not rank.title}
+        titled = name_titled(rank.title for rank in ranks if rank.title)
+        return " and ".join(filter(None, (name_ranks(ids, self.diagnosis.noun, most), titled)))
 
     def locate(self, ranks: list[RankView]) -> str:
         """One rank's host and pid, unless its id says them already; or the hosts of several."""
         if len(ranks) == 1:
-            return wording.whereabouts(ranks[0]) if ranks[0].number is not None else ""
+            return wording.whereabouts(ranks[0]) if ranks[0].number is not None or ranks[0].title else ""
         if not all(rank.host for rank in ranks):
             return ""
         hosts = sorted({rank.host for rank in ranks if rank.host}, key=wording.natural_order)
@@ -85,21 +91,21 @@ class ReportContext:
     def members(self, group: StackGroup) -> list[RankView]:
         return [self.by_id[key] for key in group.rank_ids if key in self.by_id]
 
-    def describe(self, threads: int, ranks: list[RankView]) -> str:
+    def describe(self, threads: int, ranks: list[RankView], of_tasks: bool = False) -> str:
         """Whose threads these are, and how many, unless there is one a rank."""
         names = self.name(ranks, 4)
-        if ranks and threads == len(ranks):
+        if ranks and threads == len(ranks) and not of_tasks:
             return names
-        return english.counted(threads, "thread") + (f" of {names}" if names else "")
+        return english.counted(threads, "task" if of_tasks else "thread") + (f" of {names}" if names else "")
 
     @property
     def extent(self) -> str:
         """Such as "8 cores on 2 hosts"; empty where no rank is known."""
-        if not self.diagnosis.ranks:
-            return ""
-        placed = all(rank.host for rank in self.diagnosis.ranks)
-        ranks = english.counted(len(self.diagnosis.ranks), self.diagnosis.noun)
-        return f"{ranks} on {english.counted(len(self.hosts), 'host')}" if placed else ranks
+        ranks, others = len(self.diagnosis.ranks), len(self.diagnosis.actors)
+        counts = ((ranks, self.diagnosis.noun), (others, "other process" if ranks else "process"))
+        told = " and ".join(english.counted(count, noun) for count, noun in counts if count)
+        placed = told and all(rank.host for rank in self.processes)
+        return f"{told} on {english.counted(len(self.hosts), 'host')}" if placed else told
 
     @property
     def turns_on_memory(self) -> bool:

@@ -15,7 +15,7 @@ _MOMENTARY = re.compile(r", (?:load [^,]*|[^,]* (?:available|free|used|in use))(
 """The part of "64 GiB, 12 GiB available" in which hosts differ by right."""
 
 
-class CodeLine(NamedTuple):
+class ShownLine(NamedTuple):
     number: int
     text: str
     is_here: bool
@@ -34,7 +34,7 @@ class EnvironmentRow(NamedTuple):
     """Whether hosts that should agree do not."""
 
 
-def code_around(diagnosis: Diagnosis, reach: int) -> list[CodeLine]:
+def code_around(diagnosis: Diagnosis, reach: int) -> list[ShownLine]:
     """The source within `reach` lines of the verdict's, without the indentation that all of them share."""
     here = diagnosis.verdict.location.line if diagnosis.verdict.location else None
     if here is None or here not in diagnosis.code:
@@ -43,7 +43,7 @@ def code_around(diagnosis: Diagnosis, reach: int) -> list[CodeLine]:
     filled = [number for number, text in lines.items() if text or number == here]
     indent = min((len(text) - len(text.lstrip()) for text in lines.values() if text), default=0)
     return [
-        CodeLine(number, lines[number][indent:], number == here)
+        ShownLine(number, lines[number][indent:], number == here)
         for number in sorted(lines)
         if min(filled) <= number <= max(filled)
     ]

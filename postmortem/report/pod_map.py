@@ -28,6 +28,7 @@ LOOKS: dict[State, tuple[str, str]] = {
     "waiting-for-lock": ("blocked", "on a lock"),
     "waiting": ("blocked", "waiting"),
     "sleeping": ("blocked", "sleeping"),
+    "idle": ("ended", "idle"),
     "compiling": ("working", "compiling"),
     "running": ("working", "running"),
     "starting": ("working", "starting"),

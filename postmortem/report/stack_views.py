@@ -79,7 +79,7 @@ def comparisons(context: ReportContext) -> list[Comparison]:
 def _comparison(context: ReportContext, kind: StackKind) -> Comparison | None:
     """The culprit against the commonest of the rest; with nobody to blame, the two commonest stacks."""
     by_stack = defaultdict(list)
-    for rank in context.diagnosis.ranks:
+    for rank in (*context.diagnosis.ranks, *(each for each in context.diagnosis.actors if each.blame != "none")):
         if stack := getattr(rank, kind):
             by_stack[min(2, BLAME_ORDER[rank.blame]), id(stack)].append(rank)
     alike: dict[tuple[int, Frames], list[RankView]] = defaultdict(list)
@@ -138,7 +138,7 @@ def _branch(context: ReportContext, stacks: list[tuple[Frames, StackGroup]]) -> 
     blames = {rank.blame for rank in ranks}
     names = sorted({name for group in groups for name in group.thread_names}) if is_leaf else []
     return Branch(
-        context.describe(sum(group.count for group in groups), ranks),
+        context.describe(sum(group.count for group in groups), ranks, all(group.of_tasks for group in groups)),
         wording.listed(names, 3),
         blames.pop() if len(blames) == 1 and not groups[0].idle else "none",
         _runs(stacks[0][0][:length], groups[0].kind, ends=is_leaf),

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from postmortem.schema.waits import StoredRay, StoredTask, StoredThread
+
 FILE = "memory.json"
 MARK = "postmortem_memory"
 """The first key. Its value is the version."""
 VERSION = 1
 
-C10D, JAX, TORCH_XLA = "torch.distributed", "JAX", "torch_xla"
+C10D, JAX, RAY_TRAIN, TORCH_XLA = "torch.distributed", "JAX", "Ray Train", "torch_xla"
 
 
 class StoredIdentity(TypedDict):
@@ -151,4 +153,9 @@ class Reading(TypedDict, total=False):
     """torch.distributed's phase, where it is imported: `unstarted`, `ready` or `destroyed`."""
     groups: list[StoredGroup]
     communicators: list[StoredCommunicator]
+    ray: StoredRay
+    threads: list[StoredThread]
+    """Those that await or give something, in a process that has Ray or asyncio's tasks."""
+    tasks: list[StoredTask]
+    task_stacks: list[list[StoredFrame]]
     gaps: list[StoredGap]

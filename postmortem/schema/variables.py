@@ -16,7 +16,7 @@ STEP, BATCHES = "step", "batches"
 """A trainer's values: the steps that it has done, and the batches that it has for the next."""
 
 
-class FrameValues(TypedDict):
+class StoredValues(TypedDict):
     thread: int
     """Its pthread id."""
     function: str
@@ -29,6 +29,6 @@ class FrameValues(TypedDict):
 
 class StoredVariables(TypedDict):
     postmortem_variables: int
-    frames: list[FrameValues]
+    frames: list[StoredValues]
     failed_futures: dict[str, StoredFailure]
     """By the variable that holds each."""

@@ -9,7 +9,7 @@ import re
 from typing import Iterator
 
 from postmortem.secrecy.names import Name, Secrecy, is_secret, secrecy
-from postmortem.secrecy.values import Span, Value, is_code, value_at
+from postmortem.secrecy.values import FoundValue, Span, is_code, value_at
 
 _REACH = 400
 _MOST_ROWS = 1000
@@ -60,7 +60,7 @@ def values_laid_out(text: str, name: Name) -> Iterator[Span]:
             yield start, end
 
 
-def _beside(text: str, name: Name, before: str) -> Iterator[Value]:
+def _beside(text: str, name: Name, before: str) -> Iterator[FoundValue]:
     for index, (leads, joins, follows) in enumerate(_BESIDE):
         joined = joins.match(text, name.end, name.end + _REACH)
         if joined and leads.search(before) and (index != _ARGUMENT_LIST or name.text.startswith("--")):
@@ -69,25 +69,25 @@ def _beside(text: str, name: Name, before: str) -> Iterator[Value]:
                 yield value
     last_word = _LAST_WORD.match(text, name.end)
     if last_word and "_" in name.text:
-        yield Value(*last_word.span(1), True)
+        yield FoundValue(*last_word.span(1), True)
 
 
-def _in_a_list(text: str, name: Name) -> Iterator[Value]:
+def _in_a_list(text: str, name: Name) -> Iterator[FoundValue]:
     items = _LIST.match(text, name.end, name.end + 10 * _REACH)
     for item in _QUOTED.finditer(text, *items.span(1)) if items else ():
-        yield Value(*item.span(1), False)
+        yield FoundValue(*item.span(1), False)
 
 
-def _in_a_table(text: str, name: Name, before: str) -> Iterator[Value]:
+def _in_a_table(text: str, name: Name, before: str) -> Iterator[FoundValue]:
     """The cell after the name, or those below it. An element of XML counts as a cell."""
     cell = _CELL.match(text, name.end, name.end + 10 * _REACH)
     if cell and _STARTS_A_CELL.search(before):
-        yield Value(*cell.span(cell.lastindex or 0), True)
+        yield FoundValue(*cell.span(cell.lastindex or 0), True)
     if secrecy(name.text) is Secrecy.CERTAIN:
         yield from _column_below(text, name)
 
 
-def _column_below(text: str, name: Name) -> Iterator[Value]:
+def _column_below(text: str, name: Name) -> Iterator[FoundValue]:
     start, end = (
         text.rfind("\n", max(0, name.start - _REACH), name.start) + 1,
         text.find("\n", name.end, name.end + _REACH),
@@ -108,7 +108,7 @@ def _column_below(text: str, name: Name) -> Iterator[Value]:
             return
         if not _RULE.fullmatch(text, start, end):
             cell, at = cells_below[column], start + sum(map(len, cells_below[:column])) + column
-            yield Value(at + len(cell) - len(cell.lstrip(" \"'")), at + len(cell.rstrip(" \r\"'")), True)
+            yield FoundValue(at + len(cell) - len(cell.lstrip(" \"'")), at + len(cell.rstrip(" \r\"'")), True)
 
 
 def _follows_a_row(text: str, start: int, bar: str) -> bool:
@@ -117,7 +117,7 @@ def _follows_a_row(text: str, start: int, bar: str) -> bool:
     return bar in next((line for line in reversed(above) if not _RULE.fullmatch(line)), "")
 
 
-def in_a_record(text: str, name: Name) -> Iterator[Value]:
+def in_a_record(text: str, name: Name) -> Iterator[FoundValue]:
     """As `{"name": "API_KEY", "value": "..."}`, on one line or several, with its fields in either order."""
     named = _NAMED_BY_A_FIELD.search(text, max(0, name.start - 100), name.start)
     if named is None:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Tuple
 Span = Tuple[int, int]
 
 
-class Value(NamedTuple):
+class FoundValue(NamedTuple):
     start: int
     end: int
     is_bare: bool
@@ -25,13 +25,13 @@ _CODE = re.compile(
 )
 
 
-def value_at(text: str, position: int, limit: int) -> Value | None:
+def value_at(text: str, position: int, limit: int) -> FoundValue | None:
     found = _VALUE.match(text, position, limit)
     if not found or not found.lastgroup:
         return None
     start, end = found.span(found.lastgroup)
     bare = found.lastgroup == "bare"
-    return Value(start, start + len(found["bare"].rstrip(",;:)]}\\")) if bare else end, bare)
+    return FoundValue(start, start + len(found["bare"].rstrip(",;:)]}\\")) if bare else end, bare)
 
 
 def is_code(bare: str) -> bool:

@@ -1,5 +1,6 @@
 """How ranks are named, in a verdict and in every report."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from postmortem.model.common import ProcessIds
@@ -9,7 +10,18 @@ from postmortem.wording.english import counted, number_ranges, plural
 
 def name_actors(actors: Iterable[Actor], noun: str) -> str:
     """Empty where nothing is known of any of them."""
-    return name_ranks({core.id: core.ids for actor in actors for core in actor.cores or (actor,)}, noun)
+    cores = [core for actor in actors for core in actor.cores or (actor,)]
+    ranks = name_ranks({core.id: core.ids for core in cores if not core.title}, noun)
+    return " and ".join(filter(None, (ranks, name_titled(core.title for core in dict.fromkeys(cores) if core.title))))
+
+
+def name_titled(titles: Iterable[str], most: int = 3) -> str:
+    """Such as "actor Learner.step and 4 of actor Env.step"."""
+    counts = Counter(titles)
+    shown = [title if count == 1 else f"{count:,} of {title}" for title, count in list(counts.items())[:most]]
+    rest = sum(list(counts.values())[most:])
+    *first, last = [*shown, f"{rest:,} more"] if rest else shown or [""]
+    return " and ".join(filter(None, (", ".join(first), last)))
 
 
 def name_ranks(ranks: Mapping[str, ProcessIds], noun: str, most: int = 6) -> str:

@@ -71,3 +71,15 @@ def test_one_slurm_job_among_two(sandbox):
         "from postmortem.probe.discovery import *; print(*(p.pid for p in find(Options(pid_all=True, slurm_job='7'))))"
     )
     assert sandbox.run([sys.executable, "-c", code]).stdout == f"{ours.pid}\n"
+
+
+def test_a_server_is_found_by_its_titles_with_its_client(sandbox):
+    sleep = "import time; print('ready', flush=True); time.sleep(86400)"
+    home = {"PYTHONHOME": sys.base_prefix}
+    starts = f"import subprocess; subprocess.run(['VLLM::EngineCore', '-c', {sleep!r}], executable={sys.executable!r})"
+    client = sandbox.start([sys.executable, "-c", starts], env=home)
+    bystander = start_bystander(sandbox, sys.executable, "os")
+    client.wait_for_output("ready")
+    statuses = collect(sandbox, "--pid-all", *QUICK).statuses
+
+    assert len(statuses) == 2 and client.pid in statuses and bystander.pid not in statuses

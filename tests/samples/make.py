@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support import ROOT, bugs
+from tests.support import ROOT, awaiting, bugs
 from tests.support.capture import capture
 from tests.support.catalogue import SCENARIOS
 from tests.support.faults import FAULTS
@@ -46,8 +46,14 @@ SAMPLES = {
     "nccl-stuck-gpu": "nccl2-stuck-gpu",
     "jax-stuck-process": "jax-sleep",
     "jax-teardown": "jax-teardown",
+    "ray-cycle": "cycle",
+    "ray-async-actor": "awaits",
+    "ray-dead-task": "dead_producer",
+    "ray-placement": "placement",
+    "ray-train": "train loader",
+    "ray-rank-awaits-actor": "ranks buffer",
 }
-"""Each is of a scenario, or of one of the bugs."""
+"""Each is of a scenario, of one of the bugs, or of a job on Ray."""
 
 
 def traces_of_this_machine(runtime):
@@ -84,9 +90,21 @@ def make_of_bug(name, script):
     return bugs.expected(script)
 
 
+def make_on_ray(name, job):
+    with tempfile.TemporaryDirectory() as folder, Sandbox(folder) as sandbox:
+        shutil.rmtree(FOLDER / name, ignore_errors=True)
+        options = ("--samples", "2", "--native", "none", "--no-output-tail")
+        shutil.copytree(awaiting.ray_dump(sandbox, job, options=options), FOLDER / name)
+    scrub(FOLDER / name, traces_of_this_machine("ray"))
+    return awaiting.expected(job)
+
+
 def make(name):
     job = SAMPLES[name]
-    expected = make_of_bug(name, job) if job in bugs.BUGS else make_of_scenario(name, SCENARIOS[job])
+    if job in SCENARIOS:
+        expected = make_of_scenario(name, SCENARIOS[job])
+    else:
+        expected = (make_of_bug if job in bugs.BUGS else make_on_ray)(name, job)
     answers = json.loads(EXPECTED.read_text()) if EXPECTED.exists() else {}
     EXPECTED.write_text(json.dumps({**answers, name: expected}, indent=1, sort_keys=True) + "\n")
 

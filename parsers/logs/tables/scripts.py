@@ -88,7 +88,7 @@ ROWS = (
     ),
     Row(Stall, "No available shared memory broadcast block", on=StallOn.WORKER),
     Row(Retry, ("Error: ", "Exception: "), r"(?i)\bretr(?:y|ying|ies)\b.{0,200}\w(?:Error|Exception): ", generic=True),
-    Row(Timeout, "Watchdog timeout (self.watchdog_timeout=", of=TimeoutOf.STEP),
+    Row(Timeout, " timeout (self.watchdog_timeout=", of=TimeoutOf.STEP),
     Row(Relay, ("Received sigquit from a child process", "SIGQUIT received. signum"), reporter=Reporter.AGENT),
     Row(Sigterm, "SIGTERM received. signum", "(?P<signal>SIGTERM)"),
     Row(

@@ -180,6 +180,8 @@ def _kind(graph: Graph, doing: Doing) -> FaultKind:
         return FaultKind.NOT_SHUT_DOWN
     if op.phase == "work" and (doing.has_ended or _has_left_their_loop(graph, doing, op)):
         return FaultKind.GONE if doing.activity.state == "gone" else FaultKind.LEFT_EARLY
+    if doing.is_idle:
+        return FaultKind.NEVER_CALLED
     if doing.is_working:
         return FaultKind.LONG_WORK
     if doing.is_in_a_long_call and not hangs.has_outlasted_a_limit(graph):

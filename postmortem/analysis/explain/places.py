@@ -10,12 +10,14 @@ from postmortem.analysis.explain.programs import run_the_same_program
 from postmortem.analysis.graph import Graph
 from postmortem.analysis.parting.branches import calls_as_master
 from postmortem.analysis.sides import sides
-from postmortem.knowledge import torch
+from postmortem.knowledge import FRAMEWORKS, torch
 from postmortem.knowledge.acts import Act
 from postmortem.knowledge.nccl import COMMUNICATOR
 from postmortem.model.explanation import Explanation, Side, Strength
 from postmortem.model.facts import Doing, Quantity, Value
 from postmortem.model.faults import FaultKind
+
+_WHOLE_JOB_CALLS = frozenset(name for framework in FRAMEWORKS for name in framework.whole_job_calls)
 
 
 def different_places(graph: Graph) -> Iterator[Explanation]:
@@ -40,7 +42,8 @@ def _are_comparable(graph: Graph, present: list[Doing]) -> bool:
         return False
     is_joining = any(doing.activity.act is Act.JOINING for doing in present)
     # A count of launches places the waits of some ranks only, so that it shows no second group.
-    groups = {None if op.group and op.group.description == COMMUNICATOR else op.group for op in graph.waits.ops}
+    ops = (op for op in graph.waits.ops if op.name not in _WHOLE_JOB_CALLS)
+    groups = {None if op.group and op.group.description == COMMUNICATOR else op.group for op in ops}
     return not is_joining and len(groups) <= 1
 
 

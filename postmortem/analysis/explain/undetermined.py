@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from postmortem.analysis.explain import hangs
 from postmortem.analysis.explain.programs import stuck_program
 from postmortem.analysis.explain.silent import sole_candidate
+from postmortem.analysis.facts.index import actors_of
 from postmortem.analysis.graph import Graph
 from postmortem.model.explanation import Doubt, Explanation, Point, Strength, Support, Trouble
 from postmortem.model.facts import Actor, GaveUp, Reason, RunState, alike
@@ -63,7 +64,7 @@ def _doubts(graph: Graph) -> frozenset[Doubt]:
 
 def standstill(graph: Graph) -> Iterator[Explanation]:
     """No rank is seen to wait for another."""
-    seen, watched = [doing for doing in graph.facts.seen if doing.history], graph.watched
+    seen, watched = [doing for doing in graph.at_work or graph.facts.seen if doing.history], graph.watched
     is_stalled = watched is not None and watched.state is RunState.STALLED
     if graph.waits.waiting and not is_stalled:
         return
@@ -84,6 +85,6 @@ def standstill(graph: Graph) -> Iterator[Explanation]:
             root=Trouble.STANDSTILL if is_hang else None,
             strength=Strength.NONE,
             facts=tuple(alike(seen)[0]) if seen else (),
-            support=hangs.standing(graph),
+            support=hangs.standing(graph) if graph.facts.ranks else (hangs.whereabouts(graph, actors_of(seen)),),
             doubts=_doubts(graph),
         )

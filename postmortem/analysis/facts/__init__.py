@@ -7,6 +7,7 @@ from postmortem.analysis.facts import (
     log_waits,
     log_warnings,
     processes,
+    requests,
     run_record,
     stacks,
     watchdog,
@@ -19,6 +20,7 @@ from postmortem.model.job import Job
 
 _ADAPTERS = (
     stacks,
+    requests,
     collectives,
     processes,
     xla_rings,

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from postmortem.model.common import ProcessIds
 from postmortem.model.events import TROUBLE, Event
 from postmortem.model.facts import Actor
-from postmortem.model.job import Job, Process
+from postmortem.model.job import Job, Process, Rank
 
 _MOST_UNLISTED = 16
 """For each rank that the input lists. A wider gap is more likely a misread number."""
@@ -27,12 +27,22 @@ def _launched(events: list[Event]) -> int:
     return sum(len(pids) for _, pids in launchers) or len(tasks)
 
 
+def _of_rank(rank: Rank) -> Actor:
+    title = rank.process.title if rank.number is None else ""
+    return Actor(rank.id, rank.process.who._replace(rank=rank.number), rank, title=title)
+
+
+def _of_titled(process: Process) -> Actor:
+    return Actor(_id_of(process.who), process.who, title=process.title, is_driver=process.role == "driver")
+
+
 class Actors:
     def __init__(self, job: Job) -> None:
-        self.ranks = [Actor(rank.id, rank.process.who._replace(rank=rank.number), rank) for rank in job.ranks]
+        self.ranks = list(map(_of_rank, job.ranks))
+        self.titled = {process: _of_titled(process) for process in job.processes if process.role in ("driver", "actor")}
         self._by_number = {actor.number: actor for actor in reversed(self.ranks) if actor.number is not None}
         self._by_pid: dict[int | None, list[Actor]] = {}
-        for actor in self.ranks:
+        for actor in (*self.ranks, *self.titled.values()):
             self._by_pid.setdefault(actor.ids.pid, []).append(actor)
         self._raisers = {id(actor.rank.raised): actor for actor in self.ranks if actor.rank and actor.rank.raised}
         self._others: dict[Hashable, Actor] = {}

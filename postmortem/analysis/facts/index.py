@@ -110,6 +110,11 @@ class Facts:
         return [doing for doing in map(self.doing, self.ranks) if doing.is_seen]
 
     @cached_property
+    def others(self) -> list[Doing]:
+        """Of the drivers, actors, threads and tasks that are no ranks."""
+        return [doing for actor, doing in self._doing.items() if actor.title and actor.rank is None]
+
+    @cached_property
     def unseen(self) -> list[Actor]:
         return [actor for actor in self.ranks if not self.doing(actor).is_seen]
 
@@ -126,7 +131,7 @@ class Facts:
 
     @cached_property
     def samples(self) -> int:
-        return max((len(doing.history) for doing in self.seen), default=0)
+        return max((len(doing.history) for doing in (*self.seen, *self.others)), default=0)
 
     def _one_doing_each(self) -> dict[Actor, Doing]:
         best: dict[Actor, Doing] = {}

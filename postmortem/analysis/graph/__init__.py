@@ -7,15 +7,18 @@ from typing import TypeVar
 from postmortem.analysis.facts.index import Facts, earliest
 from postmortem.analysis.graph.advance import (
     advances,
+    at_work,
     is_final,
     was_advancing_when_interrupted,
     without_outdated_samples,
 )
 from postmortem.analysis.graph.consequences import causes
+from postmortem.analysis.graph.requests import Requests
 from postmortem.analysis.graph.waits import Waits
 from postmortem.model.facts import (
     Actor,
     Covered,
+    Doing,
     Ended,
     EndKind,
     Fact,
@@ -39,8 +42,9 @@ class Graph:
         self.all_facts = facts
         self.facts = without_outdated_samples(facts)
         self.job = facts.job
-        self.advances = advances(self.facts)
-        self.waits = Waits(self.facts)
+        self.requests = Requests(self.facts)
+        self.advances = advances(self.facts, self.requests)
+        self.waits = Waits(self.facts, self.requests)
         self.cause_of = causes(self.facts, self.waits)
         """For each report that is shown to follow from another fact, that fact."""
 
@@ -57,9 +61,17 @@ class Graph:
         return self.advances or (self.watched is not None and self.watched.state is RunState.SUCCEEDED)
 
     @cached_property
+    def at_work(self) -> list[Doing]:
+        return at_work(self.facts, self.requests)
+
+    @cached_property
+    def was_seen_alive(self) -> bool:
+        return any(doing.is_alive for doing in (*self.facts.seen, *self.facts.others))
+
+    @cached_property
     def is_over(self) -> bool:
         """Whether the job is known to have ended, so that nothing more can be collected from it."""
-        if any(doing.is_alive for doing in self.facts.seen):
+        if self.was_seen_alive:
             return self.job.was_seen_to_end
         ends = (*self.facts.of(Ended), *self.facts.of(Failed), *self.facts.of(GaveUp))
         return self.job.was_seen_to_end or any(map(_ends_the_job, ends))

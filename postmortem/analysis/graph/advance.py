@@ -1,6 +1,7 @@
 """Whether the job advances, and so whether a sample of it still speaks of the present."""
 
 from postmortem.analysis.facts.index import Facts
+from postmortem.analysis.graph.requests import Requests
 from postmortem.knowledge.acts import Act
 from postmortem.model.clock import before, seconds_between
 from postmortem.model.facts import Doing, Ended, EndKind, Failed, GaveUp, Report, Stepped, Watched
@@ -9,16 +10,24 @@ _MOMENTS = 30.0
 """In seconds. Nobody gives up on a job that made a step so shortly before."""
 
 
-def advances(facts: Facts) -> bool:
+def at_work(facts: Facts, requests: Requests) -> list[Doing]:
+    """Those on which the job's progress turns: its ranks, and where a wait for a result leads."""
+    ranks = [doing for doing in facts.seen if not (doing.is_idle or requests.graph.succ.get(doing.actor))]
+    return list(dict.fromkeys((*ranks, *requests.ends)))
+
+
+def advances(facts: Facts, requests: Requests) -> bool:
     """Whether the job as a whole moves: some rank does, and those that wait for others do not stay in one wait."""
-    sampled = [doing for doing in facts.seen if doing.history]
-    if not any(doing.is_moving for doing in sampled):
+    sampled = [doing for doing in at_work(facts, requests) if doing.history]
+    if not any(doing.is_moving for doing in sampled) or requests.is_deadlocked:
         return False
     if any(doing.is_frozen or doing.activity.act in (Act.RAISED, Act.TIMED_OUT) for doing in sampled):
         return False
     if waiting := [doing for doing in sampled if is_seen_waiting(facts, doing)]:
         return all(doing.is_moving for doing in waiting)
-    working = [doing for doing in sampled if doing.activity.state not in ("finished", "gone")]
+    if any(doing.is_moving for doing in sampled if doing.actor.rank is None):
+        return True
+    working = [doing for doing in sampled if doing.actor.rank and doing.activity.state not in ("finished", "gone")]
     return 2 * sum(doing.is_moving for doing in working) > len(working)
 
 
@@ -33,7 +42,7 @@ def is_seen_waiting(facts: Facts, doing: Doing) -> bool:
 def without_outdated_samples(facts: Facts) -> Facts:
     """A sample of a job that then went on catches some rank behind its peers, and says nothing of the job's end."""
     is_outdated = any(fact.outdates_samples for fact in facts.of(Watched)) or (
-        advances(facts) and _has_failed_since(facts)
+        advances(facts, Requests(facts)) and _has_failed_since(facts)
     )
     if not is_outdated:
         return facts
@@ -41,7 +50,7 @@ def without_outdated_samples(facts: Facts) -> Facts:
 
 
 def _has_failed_since(facts: Facts) -> bool:
-    times = [doing.basis.time for doing in facts.seen if doing.basis.is_sampled]
+    times = [doing.basis.time for doing in (*facts.seen, *facts.others) if doing.basis.is_sampled]
     last = max(times, key=lambda time: time.seconds or 0)
     reports: list[Report] = [*facts.of(Failed), *facts.of(Ended), *facts.of(GaveUp)]
     final = [report.basis.time for report in reports if is_final(report)]

@@ -17,7 +17,7 @@ def seen_alive_after(facts: Facts, waits: Waits) -> Iterator[tuple[Report, Doing
     Either the job lived through it, or it is how the hang was ended.
     """
     alive = [doing for doing in facts.seen if doing.is_alive]
-    holding_up = [doing for doing in alive if _holds_others_up(doing, waits)]
+    holding_up = [doing for doing in (*alive, *facts.others) if _holds_others_up(doing, waits)]
     stuck = next(iter(holding_up), None) or next(filter(_is_stuck, alive), None)
     if stuck is None or _was_interrupted_first(facts):
         return
@@ -56,7 +56,7 @@ def _is_outlived(facts: Facts, report: Report, holding_up: list[Doing], all_aliv
 
 
 def _holds_others_up(doing: Doing, waits: Waits) -> bool:
-    is_awaited = bool(waits.awaited_at(doing.actor)) and not waits.ops_of(doing.actor)
+    is_awaited = bool(waits.graph.pred.get(doing.actor)) and not waits.ops_of(doing.actor)
     return doing.is_frozen or (is_awaited and doing.is_elsewhere and not doing.has_ended)
 
 

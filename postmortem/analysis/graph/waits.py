@@ -1,6 +1,7 @@
 """The wait-for graph. A rank points to the operations that it waits in, and those to the members that they lack.
 
 A rank that is held up by its own doing points to its blocker instead, and a file lock to its holder.
+Whoever waits for a result points to the actor, rank or task that is to give it.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from postmortem.analysis.graph.advance import is_seen_waiting
 from postmortem.analysis.graph.attendance import Attendance, Pending, attendance, pending_of
 from postmortem.analysis.graph.groups import groups_of
 from postmortem.analysis.graph.locks import lock_holders
+from postmortem.analysis.graph.requests import Requests
 from postmortem.knowledge import torch
 from postmortem.model.explanation import Group, Op
 from postmortem.model.facts import Actor, Doing, GaveUp, Reason
@@ -39,7 +41,7 @@ class Lacks(enum.Enum):
 
 
 class Waits:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Facts, requests: Requests) -> None:
         self.graph: nx.DiGraph[Actor | Op] = nx.DiGraph()
         self.graph.add_nodes_from((*facts.ranks, *facts.with_progress))
         self.groups = groups_of(facts)
@@ -60,16 +62,18 @@ class Waits:
                 self._link_by_numbers(actor, pending)
         self._link_by_name()
         self._link_by_activity()
+        self.graph.add_nodes_from(requests.graph)
+        self.graph.add_edges_from(requests.graph.edges)
 
     @cached_property
     def waiting(self) -> list[Actor]:
-        """The ranks that wait for others."""
-        return [actor for actor in self._facts.ranks if self.graph.succ[actor]]
+        """The ranks that wait for their peers."""
+        return [actor for actor in self._facts.ranks if self.ops_of(actor)]
 
     @cached_property
     def awaited(self) -> list[Actor]:
-        """The ranks that may be holding the others up: some wait for them, and they for nobody."""
-        return [actor for actor in self._facts.ranks if self.graph.pred[actor] and not self.graph.succ[actor]]
+        """The ranks that may be holding the others up: their peers wait for them, and they for nobody."""
+        return [actor for actor in self._facts.ranks if not self.graph.succ[actor] and self.awaited_at(actor)]
 
     @cached_property
     def ops(self) -> list[Op]:
@@ -97,8 +101,20 @@ class Waits:
     def victims_of(self, culprits: Iterable[Actor]) -> tuple[Actor, ...]:
         """Every rank whose wait leads to one of `culprits`."""
         start = set(culprits)
-        reached = {node for layer in nx.bfs_layers(self.graph.reverse(copy=False), list(start)) for node in layer}
+        reached = set(self.waiters_for(start))
         return tuple(actor for actor in self._facts.ranks if actor in reached and actor not in start)
+
+    def waiters_for(self, actors: Iterable[Actor], most: int | None = None) -> list[Actor]:
+        """All whose waits lead to one of `actors` along no more than `most` arrows, the nearest first."""
+        layers = nx.bfs_layers(self.graph.reverse(copy=False), [actor for actor in actors if actor in self.graph])
+        further = islice(layers, 1, most and most + 1)
+        return [node for layer in further for node in layer if isinstance(node, Actor)]
+
+    def shortest_path(self, starts: Iterable[Actor | Op], goals: Iterable[Actor | Op]) -> list[Actor | Op]:
+        """Empty where there is none."""
+        sources = {start: None for start in starts if start in self.graph}
+        paths = nx.multi_source_dijkstra_path(self.graph, sources) if sources else {}
+        return min((paths[goal] for goal in goals if goal in paths), key=len, default=[])
 
     def entries_in(self, op: Op) -> dict[Actor, Collective]:
         """What each member has recorded under this collective's number."""

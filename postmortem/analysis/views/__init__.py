@@ -4,7 +4,7 @@ from postmortem.analysis.graph import Graph
 from postmortem.analysis.views.environment import code_around, environment, gaps, named_hosts
 from postmortem.analysis.views.folded_graph import folded_graph
 from postmortem.analysis.views.progress import progress_views
-from postmortem.analysis.views.ranks import blames, rank_views
+from postmortem.analysis.views.ranks import actor_views, blames, rank_views
 from postmortem.analysis.views.stacks import stack_groups
 from postmortem.analysis.views.timeline import timeline
 from postmortem.analysis.views.verdict import verdict_of
@@ -23,6 +23,7 @@ def diagnosis_of(job: Job, graph: Graph, explanation: Explanation) -> Diagnosis:
         job=job.id,
         other_jobs=tuple(job.others),
         ranks=rank_views(facts, explanation, blame),
+        actors=actor_views(graph, blame),
         stack_groups=stack_groups(job, facts, blame),
         nodes=nodes,
         edges=edges,

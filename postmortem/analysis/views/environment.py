@@ -17,7 +17,11 @@ def environment(job: Job) -> dict[str, dict[str, str]]:
     hosts: dict[str, dict[str, str]] = {}
     for process in job.processes:
         host = process.who.host or "unknown host"
-        if process.role == "rank" and host not in hosts and (process.versions or process.environment):
+        if (
+            process.role in ("rank", "driver", "actor")
+            and host not in hosts
+            and (process.versions or process.environment)
+        ):
             variables = {
                 name: value
                 for name, value in sorted(process.environment.items())

@@ -31,8 +31,7 @@ _NODE_KINDS: dict[BlockerKind, Literal["worker", "file"]] = {
 def folded_graph(
     graph: Graph, explanation: Explanation, blame: dict[Actor, Blame]
 ) -> tuple[tuple[Node, ...], tuple[Edge, ...]]:
-    was_sampled = any(doing.is_alive for doing in graph.facts.seen)
-    if not blame or (explanation.kind.outcome == "crash" and not was_sampled):
+    if not blame or (explanation.kind.outcome == "crash" and not graph.was_seen_alive):
         return (), ()
     kinds = _fold(graph, [vertex for vertex in graph.waits.graph if _is_shown(graph, vertex, blame)], blame)
     ids = {vertex: f"n{index}" for index, kind in enumerate(kinds) for vertex in kind}
@@ -52,7 +51,8 @@ def folded_graph(
 def _is_shown(graph: Graph, vertex: _Vertex, blame: dict[Actor, Blame]) -> bool:
     if isinstance(vertex, Actor) and vertex in blame and graph.facts.doing(vertex).is_seen:
         return True
-    return bool(graph.waits.graph.degree[vertex])
+    is_aside = isinstance(vertex, Actor) and vertex.rank is None and bool(vertex.title)
+    return bool(graph.waits.graph.degree[vertex]) and not is_aside
 
 
 def _arrows_in_cycles(graph: Graph, ids: dict[_Vertex, str]) -> Iterator[_Arrow]:
@@ -124,7 +124,8 @@ def _likeness(graph: Graph, vertex: _Vertex, blame: dict[Actor, Blame]) -> tuple
     doing = graph.facts.doing(vertex)
     activity = None if doing.activity.state == "starting" else doing.activity
     blocker = doing.on and (doing.on.kind, doing.on.path, doing.on.holder and doing.on.holder.pid)
-    return (blame.get(vertex), doing.activity.state), (activity, doing.pending and doing.pending[1].seq, blocker)
+    kind = blame.get(vertex), doing.activity.state, bool(vertex.title)
+    return kind, (activity, doing.pending and doing.pending[1].seq, blocker, vertex.title)
 
 
 def _node(graph: Graph, name: str, kind: list[_Vertex], blame: dict[Actor, Blame]) -> Node:

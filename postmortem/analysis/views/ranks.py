@@ -10,11 +10,14 @@ from postmortem.analysis.graph import Graph
 from postmortem.analysis.views.verdict import ranks_of
 from postmortem.model.diagnosis import Blame, RankView, ShownFrame
 from postmortem.model.explanation import Explanation
-from postmortem.model.facts import Actor, Doing, Ended, EndKind, Failed, GaveUp, Reason, Report
+from postmortem.model.facts import Actor, Awaits, Doing, Ended, EndKind, Failed, GaveUp, Reason, Report
 from postmortem.model.job import Rank
 from postmortem.model.reports import FailureKind
 from postmortem.wording.activities import doing_phrase
 from postmortem.wording.reports import last_words
+
+_SUSPECT: Blame = "suspect"
+_CULPRIT: Blame = "culprit"
 
 
 @lru_cache(maxsize=1 << 14)
@@ -31,13 +34,42 @@ def blames(graph: Graph, explanation: Explanation) -> dict[Actor, Blame]:
     if outcome == "healthy":
         return {}
     gave_up = graph.facts.gave_up(Reason.TIMEOUT, Reason.STARTUP, Reason.LOST_PEER)
-    victims = [*graph.waits.waiting, *(fact.actor for fact in gave_up)]
+    troubled = [*explanation.culprits, *(node for node in explanation.chain if isinstance(node, Actor))]
+    awaiting = [*graph.waits.waiters_for(troubled), *troubled] if graph.requests.graph else []
+    awaiting += [fact.actor for fact in explanation.facts if isinstance(fact, Awaits)]
+    victims = [*graph.waits.waiting, *awaiting, *(fact.actor for fact in gave_up)]
     blame: dict[Actor, Blame] = dict.fromkeys(victims, "victim")
     if outcome == "crash" and explanation.culprits:
         blame = dict.fromkeys(graph.facts.ranks, "victim")
-    blame.update(dict.fromkeys(ranks_of(explanation.suspects), "suspect"))
-    blame.update(dict.fromkeys(ranks_of(explanation.culprits), "culprit"))
+    for actors, share in ((explanation.suspects, _SUSPECT), (explanation.culprits, _CULPRIT)):
+        blame.update(dict.fromkeys((*ranks_of(actors), *(actor for actor in actors if actor.whole)), share))
     return blame
+
+
+def actor_views(graph: Graph, blame: dict[Actor, Blame]) -> tuple[RankView, ...]:
+    """A process is shown by the most telling of its threads and tasks."""
+
+    def weight(doing: Doing) -> tuple[bool, ...]:
+        actor, share = doing.actor, blame.get(doing.actor)
+        is_busy = not doing.is_idle and (actor.is_call or actor.is_driver)
+        return share == "culprit" and not doing.is_idle, actor.is_driver, bool(share) and is_busy, is_busy
+
+    shown: dict[Actor, Doing] = {}
+    for doing in (doing for doing in graph.all_facts.others if doing.actor.process.rank is None):
+        process = doing.actor.process
+        shown[process] = max(shown.get(process, doing), doing, key=weight)
+    return tuple(
+        _of_actor(doing, blame.get(process) or blame.get(doing.actor, "none")) for process, doing in shown.items()
+    )
+
+
+def _of_actor(doing: Doing, blame: Blame) -> RankView:
+    actor = doing.actor
+    stacks = shown(doing.stack), shown(doing.native.frames if doing.native else ())
+    state, detail = doing.activity.state, doing_phrase(doing)
+    return RankView(
+        actor.id, None, actor.ids.host, actor.ids.pid, state, blame, detail, doing.place, "", *stacks, actor.title
+    )
 
 
 def rank_views(facts: Facts, explanation: Explanation, blame: dict[Actor, Blame]) -> tuple[RankView, ...]:
@@ -64,6 +96,7 @@ def _as_seen(rank: Rank, doing: Doing, blame: Blame) -> RankView:
         rank.origin if rank.number is not None else "",
         shown(doing.stack),
         shown(doing.native.frames if doing.native else ()),
+        doing.actor.title,
     )
 
 

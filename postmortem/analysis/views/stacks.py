@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from postmortem.activity.classify import is_background, is_idle_native
+from postmortem.activity.classify import idle_loop_in, is_background, is_idle_native
 from postmortem.activity.frames import Stack
+from postmortem.activity.ownership import user_indexes
 from postmortem.analysis.facts.index import Facts
 from postmortem.analysis.views.ranks import shown
 from postmortem.model.diagnosis import Blame, StackGroup
@@ -26,7 +27,8 @@ class _Tally:
     of_launchers: bool = True
 
 
-_Tallies = dict[tuple[StackKind, Stack], _Tally]
+_Tallies = dict[tuple[StackKind, Stack, bool], _Tally]
+"""The last part of the key is whether they are asyncio's tasks."""
 
 
 def stack_groups(job: Job, facts: Facts, blame: dict[Actor, Blame]) -> tuple[StackGroup, ...]:
@@ -34,16 +36,23 @@ def stack_groups(job: Job, facts: Facts, blame: dict[Actor, Blame]) -> tuple[Sta
     for actor in facts.ranks:
         if actor.rank:
             in_process[actor.rank.process].append(facts.doing(actor))
+    others: dict[tuple[str | None, int | None], list[Doing]] = defaultdict(list)
+    for doing in facts.others:
+        others[doing.actor.ids[:2]].append(doing)
     tallies: _Tallies = defaultdict(_Tally)
     for process in job.processes:
-        _count_threads(process, in_process[process], tallies)
+        own = others.get(process.who[:2], [])
+        owners = {doing.actor.process for doing in (*in_process[process], *own)}
+        at_work = [doing for doing in own if doing.actor.is_driver or doing.actor.is_call or doing.actor in blame]
+        at_work = [*in_process[process], *(doing for doing in at_work if not doing.is_idle)]
+        _count_threads(process, at_work, owners.pop() if len(owners) == 1 else None, tallies)
 
     def telling(item: tuple[StackGroup, _Tally]) -> tuple[bool, bool, bool, bool, int]:
         group, tally = item
         is_guilty = tally.at_work and any(blame.get(actor) == "culprit" for actor in tally.actors)
         return group.idle, group.kind != "python", not tally.at_work, not is_guilty, -group.count
 
-    groups = [(_group(kind, stack, tally), tally) for (kind, stack), tally in tallies.items()]
+    groups = [(_group(*key, tally), tally) for key, tally in tallies.items()]
     return tuple(group for group, _ in sorted(groups, key=telling))
 
 
@@ -51,28 +60,32 @@ def _identity(thread: Thread) -> int:
     return thread.tid or thread.pthread or id(thread)
 
 
-def _count_threads(process: Process, ranks: list[Doing], tallies: _Tallies) -> None:
-    workers = {_identity(thread): doing.actor for doing in ranks for thread in (doing.python, doing.native) if thread}
-    sole_rank = ranks[0].actor if len(ranks) == 1 else None
-    for thread in _latest_threads(process):
-        tally = tallies[thread.kind, thread.frames]
+def _count_threads(process: Process, at_work: list[Doing], sole_owner: Actor | None, tallies: _Tallies) -> None:
+    threads = ((thread, doing.actor) for doing in at_work for thread in (doing.python, doing.native))
+    workers = {_identity(thread): actor.process for thread, actor in threads if thread}
+    for thread, is_task in _latest_threads(process):
+        tally = tallies[thread.kind, thread.frames, is_task]
         tally.count += 1
         tally.of_launchers &= process.role in ("launcher", "helper")
         worker = workers.get(_identity(thread))
         tally.at_work |= worker is not None
-        if owner := worker or sole_rank:
+        if owner := worker or sole_owner:
             tally.actors[owner] = None
         if thread.name and len(tally.names) < _MOST_NAMES:
             tally.names[thread.name] = None
 
 
-def _latest_threads(process: Process) -> Iterator[Thread]:
-    yield from next((sample.python for sample in reversed(process.samples) if sample.python), ())
-    yield from next((sample.native for sample in reversed(process.samples) if sample.native), ())
+def _latest_threads(process: Process) -> Iterator[tuple[Thread, bool]]:
+    yield from ((thread, False) for thread in (*process.python_threads, *process.native_threads))
+    waits = process.samples[-1].waits if process.samples else None
+    yield from ((task.thread, True) for task in (waits.tasks.values() if waits else ()) if task.thread.frames)
 
 
-def _group(kind: StackKind, stack: Stack, tally: _Tally) -> StackGroup:
-    is_idle = is_background(stack) if kind == "python" else is_idle_native(stack)
+def _group(kind: StackKind, stack: Stack, of_tasks: bool, tally: _Tally) -> StackGroup:
+    if of_tasks:
+        is_idle = not user_indexes(stack)
+    else:
+        is_idle = is_background(stack) or bool(idle_loop_in(stack)) if kind == "python" else is_idle_native(stack)
     return StackGroup(
         kind,
         tally.count,
@@ -81,4 +94,5 @@ def _group(kind: StackKind, stack: Stack, tally: _Tally) -> StackGroup:
         shown(stack),
         not tally.at_work and (tally.of_launchers or is_idle),
         tuple(tally.names),
+        of_tasks,
     )

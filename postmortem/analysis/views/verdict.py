@@ -71,7 +71,7 @@ def _parting(case: Case) -> PartingView | None:
 
 def ranks_of(actors: Iterable[Actor]) -> list[Actor]:
     """In the order of their numbers, with each process of several cores given as those."""
-    ranks = dict.fromkeys(core for actor in actors for core in actor.cores or (actor,) if core.id)
+    ranks = dict.fromkeys(core for actor in actors for core in actor.cores or (actor.process,) if core.id)
     return sorted(ranks, key=lambda actor: (actor.number is None, actor.number or 0))
 
 

@@ -9,7 +9,7 @@ from postmortem.knowledge.torch import LOADER_PROCESS_NAME
 from postmortem.model.job import Process
 from postmortem.model.stacks import Thread
 
-_PYTHON_COMMAND = re.compile(r"python|\.py\b|^pt_|^ray::", re.IGNORECASE)
+_PYTHON_COMMAND = re.compile(r"python|\.py\b|^pt_|^(ray|vllm|sglang)::", re.IGNORECASE)
 
 
 def marked(process: Process, mark: Mark) -> Iterator[tuple[Thread, int]]:

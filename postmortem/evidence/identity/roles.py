@@ -7,6 +7,7 @@ from postmortem.activity.roles import LOCAL_RANK_VARIABLES, NODE_VARIABLES, RANK
 from postmortem.evidence.captured import with_descendants
 from postmortem.evidence.identity.index import merged
 from postmortem.evidence.identity.marks import evident_role, marked, number_in_frame, runs_python, whole_number
+from postmortem.evidence.identity.titles import number_by_titles, titled_role
 from postmortem.knowledge import python, torch, torch_xla
 from postmortem.knowledge.framework import RankVariable
 from postmortem.model.common import ProcessIds
@@ -22,24 +23,43 @@ def assign_roles(processes: list[Process]) -> None:
     for root in processes:
         if root not in children:
             _assign(root)
+    number_by_titles(processes)
 
 
 def _assign(root: Process) -> None:
     pending: list[tuple[Process, Process | None, bool]] = [(root, None, True)]
     while pending:
         process, rank_above, own_variables = pending.pop()
-        process.role = evident_role(process) or ("launcher" if _only_launches(process) else "rank")
-        if process.role == "rank":
-            _number(process, trust_environment=own_variables)
-        if rank_above and process.role != "loader" and not _is_another_rank(process, rank_above):
-            process.role = "helper"
-        if (not runs_python(process) and not process.children) or _is_merely_listed(process):
-            process.role = "helper"
-        if process.role in ("loader", "helper"):
+        if not _assign_by_title(process):
+            _assign_by_place(process, rank_above, own_variables)
+        if process.role in ("loader", "helper", "driver", "actor"):
             process.who = process.who._replace(rank=None, local_rank=None)
         shared = _inherited_by_several(process)
-        above = process if process.role == "rank" else rank_above
+        above = process if process.role in ("rank", "driver", "actor") else rank_above
         pending += [(child, above, _rank_variable(child) not in shared) for child in process.children]
+
+
+def _assign_by_title(process: Process) -> bool:
+    """A driver or an actor that has peers is a rank."""
+    titled = None if evident_role(process) in ("loader", "helper") else titled_role(process)
+    if titled is None:
+        return False
+    process.role, process.title = titled
+    if process.role == "actor":
+        _number(process, trust_environment=True)
+    if process.role in ("driver", "actor") and process.who.rank is not None and (process.world_size or 0) > 1:
+        process.role = "rank"
+    return True
+
+
+def _assign_by_place(process: Process, rank_above: Process | None, own_variables: bool) -> None:
+    process.role = evident_role(process) or ("launcher" if _only_launches(process) else "rank")
+    if process.role == "rank":
+        _number(process, trust_environment=own_variables)
+    if rank_above and process.role != "loader" and not _is_another_rank(process, rank_above):
+        process.role = "helper"
+    if (not runs_python(process) and not process.children) or _is_merely_listed(process):
+        process.role = "helper"
 
 
 def _is_merely_listed(process: Process) -> bool:
@@ -76,6 +96,8 @@ def _only_launches(process: Process) -> bool:
 def _is_another_rank(process: Process, above: Process) -> bool:
     """Whether the child of a rank is a rank too, and has not just inherited its parent's numbers."""
     mine, theirs = process.who, above.who
+    if above.role != "rank" and (process.role == "launcher" or mine.rank is not None):
+        return True
     if mine.rank is not None and theirs.rank is not None:
         return mine.rank != theirs.rank
     return mine.local_rank is not None and mine.local_rank != theirs.local_rank

@@ -3,7 +3,7 @@
 import json
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -51,6 +51,8 @@ class Route:
 
     to_trace: str = "Collect again with --sudo."
     in_container: bool = False
+    close: Callable[[], None] = lambda: None
+    """Ends what the planner has started for all hosts."""
 
 
 def require(program: str, remedy: str) -> None:

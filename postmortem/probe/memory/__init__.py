@@ -56,6 +56,12 @@ def read_imported_files(pid: int) -> list[str]:
     return []
 
 
+def read_ray_logs_folder(pid: int) -> str | None:
+    with suppress(OSError), closing(Space(pid)) as space:
+        return Reader(space).read_ray_logs_folder()
+    return None
+
+
 def read_counters(pid: int) -> dict[str, int]:
     """The numbers that change as the process advances, by name; empty where it has none that we can read."""
     try:

@@ -9,12 +9,10 @@ from postmortem.probe.memory.interpreter import Interpreter
 from postmortem.probe.memory.space import Unreadable
 from postmortem.schema.memory import StoredFrame
 
-_MOST_THREADS = 4096
 _MOST_FRAMES = 1024
 _OUTERMOST_FRAMES = 128
 _DEEPEST = 200_000
 _MOST_VARIABLES = 2000
-_THREAD_NEXT = 8
 _OLD_VARIABLE_NAMES = (72, 88, 80)  # up to 3.10: locals, cells and free variables, in the order of their slots
 _VARIABLE_NAMES = 96
 _OLD_LINE_TABLE, _LINE_TABLE = 120, 136
@@ -41,11 +39,16 @@ class LiveFrame(NamedTuple):
     @property
     def line(self) -> int | None:
         """Where it stands now."""
+        return self.line_at(self.offset)
+
+    @property
+    def offset(self) -> int:
+        """Of its instruction, in bytes."""
         space, minor = self.python.space, self.python.layout.minor
         if minor in _OLD_INSTRUCTION:
             at, size = _OLD_INSTRUCTION[minor]
-            return self.line_at(max(0, space.number(self.address + at, 4)) * size)
-        return self.line_at(max(0, space.word(self.address + _INSTRUCTION) - self.code - _BYTECODE[minor]))
+            return max(0, space.number(self.address + at, 4)) * size
+        return max(0, space.word(self.address + _INSTRUCTION) - self.code - _BYTECODE[minor])
 
     def line_at(self, offset: int) -> int | None:
         space, layout = self.python.space, self.python.layout
@@ -55,6 +58,10 @@ class LiveFrame(NamedTuple):
 
     def stored(self, line: int | None) -> StoredFrame:
         return {"function": self.function, "file": self.file, "line": line}
+
+    def variable_names(self) -> list[int]:
+        lists = (_VARIABLE_NAMES,) if self.python.layout.minor >= 11 else _OLD_VARIABLE_NAMES
+        return [name for at in lists for name in self.python.sequence(self.python.space.word(self.code + at))]
 
     def variable(self, name: str) -> int:
         return self.variables().get(name, 0)
@@ -66,9 +73,8 @@ class LiveFrame(NamedTuple):
             script = python.items(python.module_dict(python.module("__main__")))
             ours = python.text(python.module("__main__", "__file__")) == self.file
             return {python.text(name) or "": value for name, value in script[-_MOST_VARIABLES:] if ours}
-        lists = (_VARIABLE_NAMES,) if python.layout.minor >= 11 else _OLD_VARIABLE_NAMES
-        names = [name for at in lists for name in python.sequence(space.word(self.code + at))][:_MOST_VARIABLES]
-        values = map(_untag, space.words(self.address + python.layout.frame_locals, len(names)))
+        names = self.variable_names()[:_MOST_VARIABLES]
+        values = map(untag, space.words(self.address + python.layout.frame_locals, len(names)))
         return {python.text(name) or "": python.uncell(value) for name, value in zip(names, values) if value}
 
 
@@ -80,30 +86,26 @@ class Stack(NamedTuple):
     """How many frames of a very deep one are missing from its middle."""
 
 
-def _untag(reference: int) -> int:
+def untag(reference: int) -> int:
     """From 3.14 on, the low bits of a frame's references are flags."""
     return reference & ~7
 
 
-def _frame(python: Interpreter, address: int) -> LiveFrame | None:
+def frame_at(python: Interpreter, address: int) -> LiveFrame | None:
     """None for the interpreter's own shims, which run no code of Python's."""
-    code = _untag(python.space.word(address + python.layout.frame_code))
+    code = untag(python.space.word(address + python.layout.frame_code))
     return LiveFrame(python, address, code) if python.type_name(code) == "code" else None
 
 
 def thread_stacks(python: Interpreter) -> Iterator[Stack]:
     """A thread that moves under us is left out."""
-    thread = python.space.word(python.state + python.layout.threads)
-    for _ in range(_MOST_THREADS):
-        if not thread:
-            return
+    for thread in python.thread_states():
         try:
             stack = _stack(python, thread)
         except Unreadable:
             stack = Stack(0, [])
         if stack.frames:
             yield stack
-        thread = python.space.word(thread + _THREAD_NEXT)
 
 
 def _stack(python: Interpreter, thread: int) -> Stack:
@@ -118,7 +120,7 @@ def _stack(python: Interpreter, thread: int) -> Stack:
     kept, left_out = list(addresses), max(0, len(addresses) - _MOST_FRAMES)
     innermost = _MOST_FRAMES - _OUTERMOST_FRAMES
     del kept[innermost : innermost + left_out]
-    frames = (_frame(python, each) for each in kept)
+    frames = (frame_at(python, each) for each in kept)
     real = [frame for frame in frames if frame and frame.function != "<interpreter trampoline>"]
     return Stack(space.word(thread + layout.pthread), real, left_out)
 
@@ -132,7 +134,7 @@ def traceback_of(python: Interpreter, exception: int) -> list[tuple[LiveFrame, i
         if python.type_name(entry) != "traceback":
             break
         address = space.word(entry + 24)
-        frame = _frame(python, space.word(address + 24) if python.layout.minor >= 11 else address)
+        frame = frame_at(python, space.word(address + 24) if python.layout.minor >= 11 else address)
         line = space.number(entry + 36, 4)
         if frame:
             frames.append((frame, line if line >= 0 else frame.line_at(space.number(entry + 32, 4))))

@@ -8,7 +8,7 @@ from postmortem.probe.memory import groups
 from postmortem.probe.memory.frames import LiveFrame, Stack
 from postmortem.probe.memory.interpreter import Interpreter
 from postmortem.probe.secrets import says_secret
-from postmortem.schema.memory import C10D, JAX, TORCH_XLA, StoredIdentity
+from postmortem.schema.memory import C10D, JAX, RAY_TRAIN, TORCH_XLA, StoredIdentity
 
 _VERSIONS = {
     "python": ("sys", "version"),
@@ -21,11 +21,12 @@ _VERSIONS = {
     "jaxlib": ("jaxlib.version", "__version__"),
     **{
         name: (name, "__version__")
-        for name in ("accelerate", "deepspeed", "flax", "lightning", "pytorch_lightning", "transformers")
+        for name in ("accelerate", "deepspeed", "flax", "lightning", "pytorch_lightning", "ray", "transformers", "vllm")
     },
 }
 _VERSION = re.compile(r"\d[\w.+-]{0,60}")
 _LOOPBACK = re.compile(r"(?:tcp://)?(?:localhost|127(?:\.\d+){3}|\[::1\]|::1)(?:$|[:/?])")
+_RAY_TRAIN_CONTEXT = ("ray.train.v2._internal.execution.context", "_train_context", "distributed_context")
 _MOST_GLOBALS = 2000
 
 
@@ -73,6 +74,7 @@ def identities(python: Interpreter, stacks: list[Stack]) -> list[StoredIdentity]
         TORCH_XLA: _torch_xla(python),
         C10D: _c10d(python, stacks),
         JAX: _numbers(python, python.module("jax._src.distributed", "global_state"), "process_id", "num_processes"),
+        RAY_TRAIN: _numbers(python, python.module(*_RAY_TRAIN_CONTEXT), "world_rank", "world_size"),
     }
     return [
         {"runtime": runtime, "rank": rank, "world_size": size}

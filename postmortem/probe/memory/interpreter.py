@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import Iterator
 
 from postmortem.probe.memory import layouts
 from postmortem.probe.memory.objects import Objects
@@ -10,6 +11,8 @@ from postmortem.probe.memory.siphash import siphash
 from postmortem.probe.memory.space import Library, Space, Unreadable, require
 
 _SEARCHED_WORDS = 256
+_MOST_THREADS = 4096
+_THREAD_NEXT = 8
 
 
 class Interpreter(Objects):
@@ -23,6 +26,14 @@ class Interpreter(Objects):
     def module(self, name: str, *attributes: str) -> int:
         """A module if it is imported, or what stands in it under these names."""
         return self.attribute(self.get(self.modules, name), *attributes)
+
+    def thread_states(self) -> Iterator[int]:
+        thread = self.space.word(self.state + self.layout.threads)
+        for _ in range(_MOST_THREADS):
+            if not thread:
+                return
+            yield thread
+            thread = self.space.word(thread + _THREAD_NEXT)
 
     def _find_modules(self) -> int:
         """`sys.modules`. It moves a little with the platform's and the patch release's structs."""

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Callable, Iterator, NamedTuple
 
 from postmortem.probe.memory.layouts import InterpreterLayout
-from postmortem.probe.memory.space import Space, require
+from postmortem.probe.memory.space import Space, Unreadable, require
 
 _TYPE_NAME, _TYPE_SIZE, _TYPE_FLAGS, _TYPE_BASE, _TYPE_DICT, _TYPE_DICT_OFFSET = 24, 32, 168, 256, 264, 288
 _MOST_BASES = 32
 _INLINE_VALUES, _MANAGED_DICT = 1 << 2, 1 << 4
-_INT, _LIST, _TUPLE, _STR, _DICT, _EXCEPTION = (1 << bit for bit in (24, 25, 26, 28, 29, 30))
+_INT, _LIST, _TUPLE, _STR, _DICT, _EXCEPTION, _TYPE = (1 << bit for bit in (24, 25, 26, 28, 29, 30, 31))
+_REMOVED = (1 << 64) - 1
+_LARGEST_NATIVE = 512
 _MOST_ITEMS = 1 << 20
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 
@@ -104,6 +106,30 @@ class Objects:
         require(count <= _MOST_ITEMS, "a list is too long")
         start = self.space.word(obj + 24) if flags & _LIST else obj + (32 if self.layout.minor >= 14 else 24)
         return self.space.words(start, count)
+
+    def members(self, obj: int) -> tuple[int, ...]:
+        """The items of a list, a tuple or a set, or the values of a dict; none of anything else."""
+        if self.type_name(obj) not in ("set", "frozenset"):
+            return self.sequence(obj) or tuple(value for _, value in self.items(obj))
+        mask, table = self.space.words(obj + 32, 2)
+        require(mask < _MOST_ITEMS, "a set is too large")
+        slots = self.space.words(table, 2 * (mask + 1))
+        return tuple(key for key, hashed in zip(slots[::2], slots[1::2]) if key and hashed != _REMOVED)
+
+    def fields(self, obj: int, start: int = 16) -> list[int]:
+        """The objects that one of a native type points to. It has no names for them, but each has a type."""
+        end = min(self.size_of(self.space.word(obj + 8)), _LARGEST_NATIVE)
+        return list(filter(self.is_object, self.space.words(obj + start, max(0, end - start) // 8)))
+
+    def size_of(self, kind: int) -> int:
+        return self.space.word(kind + _TYPE_SIZE)
+
+    def is_object(self, word: int) -> bool:
+        """Whether its type's type is a type."""
+        try:
+            return word % 8 == 0 and word > 0 and bool(self._flags(self.space.word(word + 8)) & _TYPE)
+        except Unreadable:
+            return False
 
     def uncell(self, obj: int) -> int:
         """The value of a variable, whether or not a closure shares it."""

@@ -12,10 +12,12 @@ from postmortem.probe.memory import (
     identity,
     jax,
     metrics,
+    ray,
     ring,
     tensors,
     torch_xla,
     variables,
+    waits,
 )
 from postmortem.probe.memory.backends import backends_of
 from postmortem.probe.memory.environment import live_environment
@@ -81,6 +83,10 @@ class Reader:
         python = self._attempt("Python's globals", find_interpreter, self._space)
         return (self._attempt("its modules", variables.imported_files, python) if python else None) or []
 
+    def read_ray_logs_folder(self) -> str | None:
+        python = self._attempt("Python's globals", find_interpreter, self._space)
+        return self._attempt("Ray's folder", ray.logs_folder, python) if python else None
+
     def _add_python(self, reading: Reading, python: Interpreter, environment: dict[str, str]) -> None:
         attempt = self._attempt
         stacks = attempt("Python's frames", lambda: list(thread_stacks(python))) or []
@@ -95,6 +101,9 @@ class Reader:
         uncaught = attempt("its last exception", failures.uncaught, python, stacks, known)
         if uncaught:
             reading["uncaught"] = uncaught
+        reading.update(attempt("its tasks and their waits", waits.read, python, stacks, known) or {})
+        if len(reading.get("tasks", ())) >= waits.MOST_TASKS:
+            self._gaps["the rest of its tasks"] = f"it has more than {waits.MOST_TASKS:,}"
 
     def _metrics(self, python: Interpreter) -> dict[str, int]:
         of_torch_xla = self._attempt("torch_xla's metrics", metrics.xla_metrics, python) or {}

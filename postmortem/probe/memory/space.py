@@ -34,6 +34,10 @@ class Library:
         symbol = self.elf.exported(name)
         return self.bias + symbol.address if symbol else None
 
+    def section(self, name: str) -> int | None:
+        found = self.elf.sections.get(name)
+        return self.bias + found.address if found else None
+
     def address(self, name: str) -> int | None:
         """Of any symbol. The first search for one that is not exported scans the library's names."""
         symbol = self.elf.symbol(name)

@@ -13,7 +13,7 @@ from postmortem.probe.memory.frames import LiveFrame, thread_stacks
 from postmortem.probe.memory.interpreter import Interpreter
 from postmortem.probe.memory.space import Unreadable
 from postmortem.probe.secrets import says_secret
-from postmortem.schema.variables import BATCHES, STEP, TRAINER, VERSION, FrameValues, StoredVariables
+from postmortem.schema.variables import BATCHES, STEP, TRAINER, VERSION, StoredValues, StoredVariables
 
 _MOST_FRAMES = 48
 _MOST_VARIABLES = 150
@@ -53,7 +53,7 @@ def imported_files(python: Interpreter) -> list[str]:
     return [file for file in files if file.endswith(".py") and is_users_file(file) and "-packages/" not in file]
 
 
-def _row(thread: int, function: str, values: dict[str, str]) -> FrameValues:
+def _row(thread: int, function: str, values: dict[str, str]) -> StoredValues:
     return {"thread": thread, "function": function, "values": values}
 
 

@@ -7,6 +7,7 @@ import signal
 import time
 from typing import Sequence
 
+from postmortem.activity.classify import is_background
 from postmortem.probe import doctor, limits, procfs, tools
 from postmortem.probe.folder import Folder
 from postmortem.probe.native import attach, offline, snapshot
@@ -14,6 +15,7 @@ from postmortem.probe.native.merged import read_layout
 from postmortem.probe.options import OnProgress
 from postmortem.probe.parallel import side_by_side, within
 from postmortem.probe.process_sample import ProcessSample
+from postmortem.probe.pyspy import stack_of
 from postmortem.schema import layout
 from postmortem.schema.capture import NATIVE_STACKS
 
@@ -44,6 +46,8 @@ class NativeStacks:
         self._gdb = tools.find_gdb() if wanted else None
         self._unwinder = offline.Unwinder()
         self._entries: dict[tuple[int, int], offline.SnapshotPart] = {}
+        self._background: set[int] = set()
+        """The threads that are some library's own. That their stacks end early is marked there, and is no gap."""
         self._to_attach: list[tuple[int, int]] = []
         if wanted and self._gdb is None:
             folder.add_gap(_WHAT, "gdb is not installed", doctor.install_gdb())
@@ -76,6 +80,7 @@ class NativeStacks:
 
     def _keep(self, taken: snapshot.Snapshot, look: ProcessSample, sample: int, last: bool) -> None:
         tasks = {task.tid: task for task in look.state.tasks} if look.state else {}
+        self._background |= {each["os_thread_id"] for each in look.threads or () if is_background(stack_of(each))}
         entry = within(_SECONDS_TO_OPEN_LIBRARIES, lambda: self._unwinder.add(taken, read_layout(taken.pid), tasks))
         if not isinstance(entry, Exception):
             self._entries[taken.pid, sample] = entry
@@ -121,7 +126,8 @@ class NativeStacks:
             return
         for (pid, sample), entry in self._entries.items():
             self._write_text(pid, sample, self._unwinder.text(entry), output)
-            if sample == self._folder.manifest.samples - 1 and (threads := self._unwinder.cut_short(entry)):
+            threads = [tid for tid in self._unwinder.cut_short(entry) if tid not in self._background]
+            if sample == self._folder.manifest.samples - 1 and threads:
                 self._folder.add_gap(_of_threads(threads), *_CUT_SHORT, pid)
 
     def _write_attached(self, gdb: str, on_progress: OnProgress) -> None:

@@ -11,13 +11,13 @@ from postmortem.catalogue.entry import KnownFailure, Only
 from postmortem.model.explanation import Doubt, Explanation
 from postmortem.model.facts import Failed, GaveUp
 from postmortem.model.faults import FaultKind
-from postmortem.wording.advice import crashes, frameworks, hangs
+from postmortem.wording.advice import crashes, frameworks, hangs, requests
 from postmortem.wording.advice.done import still_to_do
 from postmortem.wording.advice.phrases import RUN, Advice, Topic
 from postmortem.wording.case import Case
 from postmortem.wording.places import place
 
-ADVICE: Advice = {**hangs.ADVICE, **crashes.ADVICE}
+ADVICE: Advice = {**hangs.ADVICE, **crashes.ADVICE, **requests.ADVICE}
 _MOST_PIDS = 8
 _ALL_ALIKE = "As it is the same everywhere, it should show in a run of one process too."
 _COORDINATOR_IDS = (

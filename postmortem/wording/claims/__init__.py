@@ -7,11 +7,15 @@ from postmortem.model.explanation import Point, Support
 from postmortem.model.facts import RingValue
 from postmortem.wording import rings
 from postmortem.wording.case import Case
-from postmortem.wording.claims import partings, reported, sampled
+from postmortem.wording.claims import partings, reported, requests, sampled
 from postmortem.wording.english import sentence
 from postmortem.wording.sides import shown_sides, side_phrase
 
-CLAIMS: dict[Point, Callable[[Case, Support], Iterable[Claim]]] = {**sampled.CLAIMS, **reported.CLAIMS}
+CLAIMS: dict[Point, Callable[[Case, Support], Iterable[Claim]]] = {
+    **sampled.CLAIMS,
+    **reported.CLAIMS,
+    **requests.CLAIMS,
+}
 
 
 def claims_of(case: Case) -> tuple[Claim, ...]:

@@ -6,7 +6,8 @@ from postmortem.model.facts import Report
 from postmortem.model.faults import FaultKind
 from postmortem.wording.case import Case
 from postmortem.wording.partings import why_they_parted
-from postmortem.wording.sentences import absence, disagreement, endings, failures, progress, undetermined
+from postmortem.wording.requests import chain_of_waits
+from postmortem.wording.sentences import absence, disagreement, endings, failures, progress, requests, undetermined
 
 SENTENCES: dict[FaultKind, Callable[[Case], str]] = {
     **absence.SENTENCES,
@@ -14,6 +15,7 @@ SENTENCES: dict[FaultKind, Callable[[Case], str]] = {
     **endings.SENTENCES,
     **failures.SENTENCES,
     **progress.SENTENCES,
+    **requests.SENTENCES,
     **undetermined.SENTENCES,
 }
 _MOST_HOSTS = 4
@@ -22,7 +24,7 @@ _MOST_HOSTS = 4
 def summary_of(case: Case) -> str:
     told = SENTENCES[case.explanation.kind](case).strip()
     meaning = [case.known_failure.meaning] if case.known_failure else []
-    more = [*why_they_parted(case), *_named_hosts(case, told), *meaning]
+    more = [*why_they_parted(case), *chain_of_waits(case), *_named_hosts(case, told), *meaning]
     return " ".join((told if told.endswith((".", "!", "?")) or not more else told + ".", *more))
 
 

@@ -20,7 +20,8 @@ def samples_taken(doing: Doing) -> str:
 
 def _advancing(case: Case) -> str:
     moving = case.facts(Doing)
-    who = f"all {len(moving):,} {case.nouns}" if len(moving) == case.explanation.total > 1 else case.owners(moving)
+    are_all_ranks = len(moving) == case.explanation.total > 1 and all(doing.actor.rank for doing in moving)
+    who = f"all {len(moving):,} {case.nouns}" if are_all_ranks else case.owners(moving)
     return f"The job is advancing: {who} moved in {samples_taken(moving[0])}, and none holds the others back."
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from postmortem.activity.classify import Activity
+from postmortem.activity.classify import Activity, idle_loop_in
 from postmortem.activity.ownership import location_of
 from postmortem.analysis.facts.actors import Actors
 from postmortem.analysis.facts.outline import JobOutline
@@ -27,12 +27,14 @@ def facts(job: Job, actors: Actors, outline: JobOutline) -> Iterator[Fact]:
         doings = [replace(doing, output=outputs.get(doing.actor)) for doing in doings]
     if any(max(counters.in_flight(samples), default=0) for samples in sampled):
         doings = [_by_its_device(doing, samples) for samples, doing in zip(sampled, doings, strict=True)]
+    if all(idle_loop_in(doing.stack) for doing in doings):  # the ranks of a server meet to share that there is no work
+        doings = [replace(doing, activity=idle_loop_in(doing.stack) or doing.activity) for doing in doings]
     arrived = [samples for samples, doing in zip(sampled, doings, strict=True) if doing.activity.is_at_sync_point]
     # A thread that does the same on ranks that have arrived, such as a heartbeat, explains nothing.
     harmless = {key for samples in arrived[:_WITNESSES] for key, _ in blockers.side_threads(samples.last, job.code)}
     for samples, doing in zip(sampled, doings, strict=True):
         if doing.is_seen or doing.history:
-            yield _with_blocker(doing, samples, harmless, job)
+            yield with_blocker(doing, samples, harmless, job)
             yield from counters.facts(samples, doing, job.code)
     yield from _other_processes(job, actors)
 
@@ -47,7 +49,7 @@ def _by_its_device(doing: Doing, samples: RankSamples) -> Doing:
     return replace(doing, activity=activity._replace(state=state, may_wait_for_peers=False))
 
 
-def _with_blocker(doing: Doing, samples: RankSamples, harmless: set[object], job: Job) -> Doing:
+def with_blocker(doing: Doing, samples: RankSamples, harmless: set[object], job: Job) -> Doing:
     if not doing.is_elsewhere or doing.on:
         return doing
     own = [thread for key, thread in blockers.side_threads(samples.last, job.code) if key not in harmless]

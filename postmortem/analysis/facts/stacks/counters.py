@@ -22,7 +22,7 @@ def facts(samples: RankSamples, doing: Doing, code: Code) -> Iterator[Fact]:
         yield from _compiles(samples, basis)
         if counters.queue and not samples.shares_its_process:
             yield InFlight(samples.actor, basis, counters.queue)
-    if doing.is_moving and (advanced := next(_changed_numbers(samples, doing.basis, code), None)):
+    if doing.is_moving and (advanced := next(changed_numbers(samples, doing.basis, code), None)):
         yield advanced
 
 
@@ -64,7 +64,7 @@ def _compiles(samples: RankSamples, basis: Basis) -> Iterator[Compiled]:
         yield Compiled(samples.actor, basis, counts)
 
 
-def _changed_numbers(samples: RankSamples, basis: Basis, code: Code) -> Iterator[Advanced]:
+def changed_numbers(samples: RankSamples, basis: Basis, code: Code) -> Iterator[Advanced]:
     first, last = samples.history[0], samples.history[-1]
     turns = motion.turns(first, code)
     for variable, turn in motion.turns(last, code).items():

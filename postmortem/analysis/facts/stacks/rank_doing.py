@@ -22,6 +22,7 @@ from postmortem.model.stacks import Thread
 
 _ENDED = ("Z", "X")
 _STOPPED = ("T", "t")
+_NOWHERE = ("finished", "gone", "idle")
 
 
 def doing_of(samples: RankSamples, outline: JobOutline) -> Doing:
@@ -39,7 +40,7 @@ def doing_of(samples: RankSamples, outline: JobOutline) -> Doing:
         activity,
         last.python,
         last.native,
-        location=None if activity.state in ("finished", "gone") else location_of(last.frames or last.native_frames),
+        location=None if activity.state in _NOWHERE else location_of(last.frames or last.native_frames),
         numbers=motion.numbers_of(last),
         awaited_from=caller.frames if caller else (),
         variables=_variables(last, caller),

@@ -1,10 +1,10 @@
 """Picks out of each sample the thread that does a rank's work."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from postmortem.activity.classify import is_background, read_python, started_as_thread
+from postmortem.activity.classify import is_background, read_python, runs_a_call, started_as_thread
 from postmortem.activity.ownership import user_indexes
 from postmortem.analysis.facts.outline import JobOutline
 from postmortem.analysis.facts.stacks.thread_activity import activity_of
@@ -55,6 +55,8 @@ def _working_thread(rank: Rank, sample: Sample, outline: JobOutline) -> ThreadSa
     if rank.replica is not None:
         return thread_by_id(sample, rank.thread)
     main = _with_autograd_thread(main_thread(rank.process, sample))
+    if state_of(main) == "idle" and rank.process.role == "rank":
+        return _thread_in_a_call(main, state_of) or main
     if len(sample.python) == 1 or state_of(main) not in ("waiting", "unknown"):
         return main
     for others, states in _stand_ins(main, outline.runtime.is_lazy):
@@ -62,6 +64,15 @@ def _working_thread(rank: Rank, sample: Sample, outline: JobOutline) -> ThreadSa
         if found := next((first_in[state] for state in states if state in first_in), None):
             return found
     return main
+
+
+def _thread_in_a_call(main: ThreadSample, state_of: Callable[[ThreadSample], State]) -> ThreadSample | None:
+    """Ray Train, and an actor with several threads, work beside a main thread that is idle."""
+    others = [thread for thread in python_threads(main.sample) if thread.python is not main.python]
+    busy = [thread for thread in others if runs_a_call(thread.frames)]
+    with_users_code = [thread for thread in busy if user_indexes(thread.frames)]
+    waiting = (thread for thread in (*busy, *other_user_threads(main)) if state_of(thread) in _WORTH_FOLLOWING)
+    return next((_with_autograd_thread(thread) for thread in (*waiting, *with_users_code, *busy)), None)
 
 
 def _with_autograd_thread(main: ThreadSample) -> ThreadSample:
