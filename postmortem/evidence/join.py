@@ -172,7 +172,7 @@ def _keep(job: Job, finding: Finding) -> None:
         job.runs.append(finding)
     elif isinstance(finding, SourceLines):
         job.code.setdefault(finding.file, {}).update(finding.lines)
-        job.code_sources[finding.file] = finding.source
+        job.code_sources.update({(finding.file, number): finding.source for number in finding.lines})
         job.statements.setdefault(finding.file, {}).update(dict.fromkeys(finding.statements))
     elif isinstance(finding, OutputTail):
         job.output_tails.append(finding)

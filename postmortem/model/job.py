@@ -124,8 +124,8 @@ class Job:
     memory_curves: list[MemoryCurve] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     code: dict[str, dict[int, str]] = field(default_factory=dict)
-    code_sources: dict[str, Source] = field(default_factory=dict)
-    """For each file of `code`, where the input has its lines."""
+    code_sources: dict[tuple[str, int], Source] = field(default_factory=dict)
+    """For each line of `code`, where the input has it. Each host gives only the lines at which its own ranks stand."""
     statements: dict[str, dict[Statement, None]] = field(default_factory=dict)
     """By file. Each host may have given some."""
     output_tails: list[OutputTail] = field(default_factory=list)

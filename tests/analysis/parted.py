@@ -63,7 +63,7 @@ class Script:
             size=size,
             size_is_known=True,
             code={FILE: source.lines},
-            code_sources={FILE: source.source},
+            code_sources={(FILE, number): source.source for number in source.lines},
             statements={FILE: source.statements},
         )
         views = [reached(rank, 9, op, shape=(), members=range(size)) for rank, op, _ in self.facts]

@@ -23,6 +23,14 @@ ENVIRONMENT = {
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "400",
     "PYTHONPATH": "/srv/train/ray_jobs",
 }
+_RAY_THAT_MAY_JOIN = """
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.node_ip_address_from_perspective = lambda *_: "127.0.0.1"
+main()
+"""
+"""The `ray` command. Under the setting above it joins no cluster, so that is lifted for it alone, less the socket."""
 
 
 def environment(sandbox):
@@ -52,25 +60,13 @@ def await_pending_demand(sandbox):
 def start_cluster(sandbox):
     """A head on `sandbox`, and a node on a second host. Each has the resource of its name. Returns the address."""
     sandbox.add_host()
-    address, ray = "127.0.0.1:6379", sandbox.python("ray").removesuffix("python") + "ray"
-    sandbox.run([sandbox.python("ray"), ray, "get-auth-token", "--generate"], env=environment(sandbox), check=True)
+    address, env = "127.0.0.2:6379", {**environment(sandbox), "PYTHONUNBUFFERED": "1"}
+    ray = [sandbox.python("ray"), "-c", _RAY_THAT_MAY_JOIN]
+    sandbox.run([*ray, "get-auth-token", "--generate"], env=env, check=True)
     ways = (["--head", "--include-dashboard=false"], [f"--address={address}"])
-    for number, (host, way) in enumerate(zip(sandbox.hosts, ways, strict=True), 1):
+    for number, (host, way) in enumerate(zip(sandbox.hosts, ways, strict=True), 2):
         resources = json.dumps({host.host: 1, "TPU": 0})
         sizes = ["--num-cpus=1", "--num-gpus=0", f"--resources={resources}", f"--object-store-memory={80 << 20}"]
-        ports = [f"--min-worker-port={number}1000", f"--max-worker-port={number}1999"]
-        command = [
-            host.python("ray"),
-            ray,
-            "start",
-            "--block",
-            *way,
-            f"--node-ip-address=127.0.0.{number}",
-            *sizes,
-            *ports,
-        ]
-        node = host.start(
-            command, log=f"ray-{host.host}.log", cwd="/srv/run", env={**environment(host), "PYTHONUNBUFFERED": "1"}
-        )
-        node.wait_for_output("Ray runtime started", PATIENCE)
+        command = [*ray, "start", "--block", *way, f"--node-ip-address=127.0.0.{number}", *sizes]
+        host.start(command, log=f"ray-{host.host}.log", cwd="/srv/run", env=env).wait_for_output("Ray runtime started")
     return address

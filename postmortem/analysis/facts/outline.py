@@ -35,7 +35,7 @@ class JobOutline:
     platforms: frozenset[Platform] = frozenset(Platform)
     settings: frozenset[str] = frozenset()
     code: Code = field(default_factory=dict)
-    code_sources: Mapping[str, Source] = field(default_factory=dict)
+    code_sources: Mapping[tuple[str, int], Source] = field(default_factory=dict)
     statements: Mapping[str, Collection[Statement]] = field(default_factory=dict)
     """By file, in the order of their lines."""
     blocks_in_collectives: bool = False

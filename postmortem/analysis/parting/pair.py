@@ -171,7 +171,7 @@ def all_values(doing: Doing) -> dict[str, str]:
 
 def code_line(job: JobOutline, frame: Frame) -> CodeLine | None:
     text = _COMMENT.sub("", source_line(frame, job.code)).strip()
-    source = job.code_sources.get(frame.file or "")
+    source = job.code_sources.get((frame.file or "", frame.line or 0))
     return CodeLine(frame, text, source) if text and source else None
 
 
