@@ -7,4 +7,4 @@ source "$(dirname "$0")/common.sh"
   tests/analysis tests/catalogue tests/released tests/samples tests/xla/test_rings.py \
   tests/crash --ignore tests/crash/test_real_crashes.py \
   tests/reading --ignore tests/reading/test_real_tools.py --ignore tests/reading/test_mangling.py \
-  tests/report/test_{graph_layout,redaction}.py "$@"
+  tests/report/test_{graph_layout,labels,redaction}.py "$@"

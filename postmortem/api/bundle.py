@@ -1,12 +1,8 @@
 """Packs the report and its redacted evidence into one file that an issue accepts."""
 
-import contextlib
 import math
 import os
 import pickle
-import shutil
-import sys
-import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +14,7 @@ from postmortem.api.bundle_pieces import File, Form, Piece, within
 from postmortem.api.diagnose import diagnose
 from postmortem.api.output import StrPath, refuse_to_overwrite_evidence, replacing
 from postmortem.api.render import RedactedReport
+from postmortem.api.scratch import rereadable, scratch_folder
 from postmortem.evidence.join import join
 from postmortem.evidence.reading import read
 from postmortem.model.diagnosis import Diagnosis, Verdict
@@ -63,8 +60,8 @@ def bundle(
     """Write a zip file with the page, the Markdown, and as much of the evidence as fits in `max_bytes`."""
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     refuse_to_overwrite_evidence(output, paths)
-    with _scratch() as scratch:
-        inputs = [_rereadable(os.fspath(path), scratch / str(index)) for index, path in enumerate(paths)]
+    with scratch_folder() as scratch:
+        inputs = [rereadable(os.fspath(path), scratch / str(index)) for index, path in enumerate(paths)]
         diagnosis = diagnose(inputs, job)
         packer = _Packer(inputs, diagnosis, max_bytes, _other_captures(inputs, job) if job else set())
         redactor = Redactor(secrets=redact, hosts=hosts_in(diagnosis) | packer.hosts() if anonymize else None)
@@ -76,28 +73,6 @@ def bundle(
         (scratch / "bundle.zip").write_bytes(content)
         same = _gives(scratch / "bundle.zip", job and redactor.text(job), diagnosis.verdict)
     return Bundle(report, len(content), packer.count, tuple(packer.left_out), same)
-
-
-@contextlib.contextmanager
-def _scratch() -> Iterator[Path]:
-    try:
-        with tempfile.TemporaryDirectory(prefix="postmortem-") as folder:
-            yield Path(folder)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise PostmortemError(f"cannot use a temporary folder: {error}. Set TMPDIR to one that has room.") from error
-
-
-def _rereadable(path: str, folder: Path) -> str:
-    """The path itself, or for standard input and a pipe, a copy of what it gives."""
-    if path != "-" and not (os.path.exists(path) and Path(path).is_fifo()):
-        return path
-    folder.mkdir()
-    copy = folder / ("stdin" if path == "-" else Path(path).name)
-    with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as pipe, copy.open("wb") as file:
-        shutil.copyfileobj(pipe, file)
-    return str(copy)
 
 
 def _capture_of(name: str) -> str:

@@ -6,7 +6,6 @@ from postmortem.analysis.diagnose import diagnose_job
 from postmortem.evidence.join import join
 from postmortem.model.diagnosis import Diagnosis, JobView
 from postmortem.model.findings import ParsedFile
-from postmortem.model.job import Job
 
 _WORST_FIRST = ("hang", "crash", "slow", "unknown", "healthy")
 
@@ -18,7 +17,7 @@ def diagnose_worst(files: list[ParsedFile], wanted: str | None) -> Diagnosis:
     diagnoses = list(map(diagnose_job, jobs))
     if len(jobs) == 1:
         return diagnoses[0]
-    views = [_view(*pair) for pair in sorted(zip(jobs, diagnoses, strict=True), key=lambda pair: _urgency(pair[1]))]
+    views = list(map(_view, sorted(diagnoses, key=_urgency)))
     chosen = next(each for each in diagnoses if wanted or each.job == views[0].id)
     return replace(chosen, jobs=tuple(views))
 
@@ -29,8 +28,6 @@ def _urgency(diagnosis: Diagnosis) -> tuple[int, bool, bool]:
     return _WORST_FIRST.index(verdict.outcome), not verdict.culprits, not verdict.culprit_ids
 
 
-def _view(job: Job, diagnosis: Diagnosis) -> JobView:
-    roles = ("launcher", "driver", "rank")
-    commands = (process.command for role in roles for process in job.processes if process.role == role)
+def _view(diagnosis: Diagnosis) -> JobView:
     verdict = diagnosis.verdict
-    return JobView(job.id, next(filter(None, commands), ""), verdict.outcome, verdict.cause, verdict.summary)
+    return JobView(diagnosis.job, next(iter(diagnosis.commands), ""), verdict.outcome, verdict.cause, verdict.summary)

@@ -80,4 +80,4 @@ def judge(captures: Sequence[str]) -> Alert:
         return path
 
     verdict = diagnosis.verdict
-    return Alert(verdict.outcome, verdict.cause, verdict.summary, publish)
+    return Alert(verdict.outcome, verdict.cause, verdict.summary, publish, verdict.action, verdict.hosts)

@@ -3,6 +3,7 @@
 import enum
 from typing import NamedTuple
 
+from postmortem.model.diagnosis import Action
 from postmortem.model.events import Event
 from postmortem.model.faults import FaultKind
 from postmortem.model.platforms import Platform
@@ -68,6 +69,8 @@ class KnownFailure(NamedTuple):
     """What such a line is, where it is no plain exception and no row of `parsers/logs/tables` reads it."""
     is_general: bool = False
     """Whether it covers a family of failures, and so gives way to any entry that is not general."""
+    action: Action | None = None
+    """What a scheduler should do, where that is not what this kind of fault usually calls for."""
 
 
 class Topic(NamedTuple):

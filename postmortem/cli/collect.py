@@ -69,7 +69,7 @@ def collect(
         float, _option(_SAMPLING, "Stop after this long, and keep what there is.", metavar="S")
     ] = Options.timeout,
     no_output_tail: Annotated[
-        bool, _option(_EXTRA, "Do not copy the last lines of the files that the ranks print to.", "--no-output-tail")
+        bool, _option(_SAMPLING, "Do not copy the last lines of the files that the ranks print to.", "--no-output-tail")
     ] = False,
     nccl_ras: Annotated[
         bool, _option(_EXTRA, "Ask NCCL RAS for its status. This has crashed jobs.", "--nccl-ras")

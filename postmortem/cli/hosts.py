@@ -10,10 +10,10 @@ from itertools import zip_longest
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from postmortem.api.collect import Check, Options
 from postmortem.api.fleet import Host, Targets, collect_pod, examine_pod, fold
+from postmortem.cli.help import Command
 from postmortem.cli.hosts_display import live_display
 from postmortem.cli.messages import count, describe_collected, say, show_checks, tell_gaps
 from postmortem.model.common import Gap
@@ -47,7 +47,7 @@ _FLAGS: tuple[tuple[str, Any, str, str | None, str], ...] = (
 )
 
 
-class HostsCommand(TyperCommand):
+class HostsCommand(Command):
     """Lets `--ray` stand without an address."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from postmortem.cli.help import Command, Group
 from postmortem.model.errors import PostmortemError
 
 # Each is a function in the module of the same name.
@@ -14,11 +15,18 @@ COMMANDS = ("collect", "report", "bundle", "explain", "dedup", "run", "watch", "
 
 def _build(wanted: str | None) -> typer.Typer:
     """The application, with just the command that is called, so that no other's imports slow it."""
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        cls=Group,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
     app.callback()(_options)
     for name in [wanted] if wanted in COMMANDS else COMMANDS:
         module = importlib.import_module(f"postmortem.cli.{name}")
-        app.command(name, context_settings=getattr(module, "CONTEXT", None), cls=getattr(module, "COMMAND", None))(
+        app.command(name, context_settings=getattr(module, "CONTEXT", None), cls=getattr(module, "COMMAND", Command))(
             getattr(module, str(name))
         )
     return app

@@ -6,11 +6,12 @@ import io
 import os
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
-from postmortem.model.errors import PostmortemError
+from postmortem.model.diagnosis import Outcome
+from postmortem.model.errors import PostmortemError, UsageError
 
 if TYPE_CHECKING:
     from postmortem.api.render import RedactedReport
@@ -37,6 +38,7 @@ _DEFAULT_NAMES = {
     Format.markdown: "report.md",
     Format.json: "report.json",
 }
+_FAILED = 3
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 Paths = Annotated[
@@ -54,22 +56,53 @@ def report(
         typer.Option("--output", "-o", metavar="FILE", help="Where to write; its extension implies the format."),
     ] = None,
     format: Annotated[
-        Format | None, typer.Option(help="html goes to report.html, the others to standard output, unless -o is given.")
+        Format | None,
+        typer.Option(
+            metavar="html|text|markdown|json",
+            help="html goes to report.html, the others to standard output, unless -o is given.",
+        ),
     ] = None,
     job: Job = None,
     no_redact: NoRedact = False,
     anonymize: Anonymize = False,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GOOD", help="A good run's dump folder or log: say what differs from it."),
+    ] = None,
+    fail_on: Annotated[
+        str | None, typer.Option(metavar="OUTCOMES", help="Exit with 3 on these, of hang, crash, slow and unknown.")
+    ] = None,
 ) -> None:
     """Say what went wrong and which rank is to blame, and write report.html."""
     from postmortem.api.diagnose import diagnose
     from postmortem.api.output import refuse_to_overwrite_evidence
     from postmortem.api.render import RedactedReport
 
+    failing = _outcomes(fail_on)
     format = format or _BY_EXTENSION.get(os.path.splitext(output or "")[1].lower(), Format.html)
     file = _destination(output, format)
     if file and output:
-        refuse_to_overwrite_evidence(file, paths)
-    result = RedactedReport(diagnose(paths, job), redact=not no_redact, anonymize=anonymize)
+        refuse_to_overwrite_evidence(file, [*paths, *(against or ())])
+    if against:
+        from postmortem.api.against import diagnose_against
+
+        diagnosis = diagnose_against(paths, against, job)
+    else:
+        diagnosis = diagnose(paths, job)
+    _put_out(RedactedReport(diagnosis, redact=not no_redact, anonymize=anonymize), file, format)
+    if diagnosis.verdict.outcome in failing:
+        raise typer.Exit(_FAILED)
+
+
+def _outcomes(listed: str | None) -> list[str]:
+    known = get_args(Outcome)
+    named = [] if listed is None else [name.strip() for name in listed.split(",")]
+    if wrong := [name for name in named if name not in known]:
+        raise UsageError(f"{wrong[0]!r} is no outcome. --fail-on takes these, with commas between: {', '.join(known)}.")
+    return named
+
+
+def _put_out(result: "RedactedReport", file: str | None, format: Format) -> None:
     if file is None:
         print_report(result, format)
         return

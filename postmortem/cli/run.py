@@ -13,7 +13,9 @@ Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The 
 Stall = Annotated[float, typer.Option(metavar="S", help="Report after this many seconds without progress.")]
 OnFailure = Annotated[
     str | None,
-    typer.Option(metavar="COMMAND", help="A shell command to run after a report, with its path in $POSTMORTEM_REPORT."),
+    typer.Option(
+        metavar="COMMAND", help="A shell command to run after a report. It gets $POSTMORTEM_REPORT and _ACTION."
+    ),
 ]
 Native = Annotated[str, typer.Option(metavar="gdb|attach|none", help="Native stacks at a stall, as for `collect`.")]
 

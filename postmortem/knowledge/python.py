@@ -65,6 +65,12 @@ HANDLE_WAIT = re.compile(r"\.(wait|is_completed)\(\)")
 BROKEN_CONNECTIONS = ("BrokenPipeError", "ConnectionResetError", "ConnectionRefusedError", "EOFError")
 """What is raised at one end of a pipe or a socket when the process at the other end has gone."""
 
+NETWORK_ERRORS = (
+    *("ConnectionError", "ConnectionResetError", "ConnectTimeout", "ReadTimeout", "ReadTimeoutError"),
+    *("ChunkedEncodingError", "IncompleteRead", "RemoteDisconnected", "EndpointConnectionError"),
+)
+STORAGE_ACTS = (Act.OPENING, Act.READING, Act.FILE, Act.NETWORK, Act.UNINTERRUPTIBLE)
+
 FRAMEWORK = Framework(
     calls=(
         Call("pdb.py", "interaction|_cmdloop", Act.BREAKPOINT, reach="anywhere"),

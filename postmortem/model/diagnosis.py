@@ -39,6 +39,7 @@ Cause = Literal[
     "undetermined",
     "none",
 ]
+Action = Literal["fix", "restart", "restart-elsewhere", "wait", "investigate", "none"]
 Blame = Literal["culprit", "suspect", "victim", "none"]
 
 _REPORT_START = re.compile(
@@ -99,6 +100,12 @@ class Verdict:
     known_failure: str | None = None
     """The id of its entry in the catalogue."""
     parting: PartingView | None = None
+    action: Action = "investigate"
+    """What a scheduler should do."""
+    label: str = ""
+    """A few words for the cause, where its usual ones would mislead."""
+    located: str = ""
+    """Whose line `location` is, where that is not simply the culprits'."""
 
 
 class ShownFrame(NamedTuple):
@@ -128,6 +135,8 @@ class RankView:
     native: tuple[ShownFrame, ...] = ()
     title: str = ""
     """What it is called, where it has no number."""
+    broader: tuple[str, ...] = ()
+    """Ever vaguer forms of `detail`, for when it is told together with others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +165,8 @@ class Node:
     detail: str = ""
     blame: Blame = "none"
     rank_ids: tuple[str, ...] = ()
+    claim: int | None = None
+    """Which of the verdict's claims bears it out, counting from 1."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,9 +208,13 @@ class Moment:
     """Ready to show; empty where the input has none."""
     who: str
     text: str
-    role: Literal["earlier", "first", "consequence"]
+    role: Literal["earlier", "first", "alike", "consequence"]
+    """One moment at most is the first. `alike` is another report of the same trouble."""
     source: Source
     repeats: int = 1
+    """How often the thing happened, however many lines tell of it."""
+    others: str = ""
+    """Who else reported the same, in words of their own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,6 +224,31 @@ class JobView:
     outcome: Outcome
     cause: Cause
     summary: str
+
+
+class Change(NamedTuple):
+    """Something that is not as it was in a good run."""
+
+    label: str
+    bad: str
+    good: str
+
+
+class OddMessage(NamedTuple):
+    text: str
+    source: Source
+    times: int
+
+
+@dataclass(frozen=True, slots=True)
+class RunComparison:
+    """The job beside a good run."""
+
+    changes: tuple[Change, ...] = ()
+    only_bad: tuple[OddMessage, ...] = ()
+    only_good: tuple[OddMessage, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What could not be compared, or was left out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,6 +270,9 @@ class Diagnosis:
     nodes: tuple[Node, ...] = ()
     edges: tuple[Edge, ...] = ()
     progress: tuple[ProgressView, ...] = ()
+    """Those on the way to a culprit first."""
+    more_progress: int = 0
+    """How many more groups and variables there are."""
     timeline: tuple[Moment, ...] = ()
     code: Mapping[int, str] = field(default_factory=dict)
     """The source around `verdict.location`, by line number."""
@@ -237,3 +280,8 @@ class Diagnosis:
     """By host, then by label: versions, hardware, memory, variables."""
     memory_curves: tuple[MemoryCurve, ...] = ()
     gaps: tuple[Gap, ...] = ()
+    captured: tuple[float, float] | None = None
+    """When the first and the last sample that it rests on were taken."""
+    commands: tuple[str, ...] = ()
+    """The distinct command lines of its launchers, or else of its drivers or ranks."""
+    against: RunComparison | None = None

@@ -173,6 +173,8 @@ class Doing(Fact):
     on: Blocker | None = None
     pending: tuple[GroupProgress, Collective] | None = None
     """Its oldest unfinished operation, where some record shows one."""
+    last_finished: Collective | None = None
+    """Where a record with nothing unfinished is all that is known of it."""
     call_source: Source | None = None
     """The record that gave `location`, where that is the line of the pending call and its thread stands elsewhere."""
     collective_under_way: str = ""

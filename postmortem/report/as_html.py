@@ -10,6 +10,8 @@ from markupsafe import Markup
 from postmortem.report import excerpts, pod_map, stack_views, wording
 from postmortem.report.context import ReportContext
 from postmortem.report.graph_layout import draw
+from postmortem.report.graph_words import links_in_words
+from postmortem.report.lookup import lookup_data
 from postmortem.report.memory_chart import memory_chart
 from postmortem.wording import english
 
@@ -19,7 +21,9 @@ _MOST_DIRECTORY_CHARACTERS = 400_000
 def render(context: ReportContext) -> str:
     diagnosis = context.diagnosis
     hosts = pod_map.hosts_of(context)
-    script = _asset("report.js")
+    script = _asset("search.js") + _asset("lookup.js")
+    pod = pod_map.pod_map(context, hosts) if context.processes else None
+    nodes, edges = diagnosis.nodes, diagnosis.edges
     return (
         _templates()
         .get_template("report.html.j2")
@@ -28,9 +32,12 @@ def render(context: ReportContext) -> str:
             diagnosis=diagnosis,
             verdict=diagnosis.verdict,
             code=excerpts.code_around(diagnosis, 4),
-            pod=pod_map.pod_map(context, hosts) if hosts else None,
+            pod=pod,
+            lookup=lookup_data(context, pod.field.places if pod.field else {}) if pod else None,
             directory=_directory(context, hosts),
-            graph=draw(diagnosis.nodes, diagnosis.edges) if diagnosis.nodes and diagnosis.edges else None,
+            graph=draw(nodes, edges) if nodes and edges else None,
+            narrow_graph=draw(nodes, edges, downwards=True) if nodes and edges else None,
+            links=links_in_words(nodes, edges),
             comparisons=stack_views.comparisons(context),
             trees=stack_views.trees(context),
             chart=memory_chart(context),
@@ -59,6 +66,7 @@ def _templates() -> jinja2.Environment:
     environment.globals.update(
         english=english, wording=wording, excerpts=excerpts, pod_map=pod_map, last_calls=stack_views.last_calls
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(clip=wording.clip, number="{:,}".format, sentence=english.sentence)
     return environment
 

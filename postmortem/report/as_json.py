@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from postmortem.activity.frames import Frame
-from postmortem.model.diagnosis import PartingView, ShownFrame, StackGroup, Verdict
+from postmortem.model.diagnosis import OddMessage, PartingView, RunComparison, ShownFrame, StackGroup, Verdict
 from postmortem.report.context import ReportContext
 
 SCHEMA = 1
@@ -28,6 +28,8 @@ def render(context: ReportContext) -> str:
         "job": json.dumps(diagnosis.job or None),
         "other_jobs": json.dumps(diagnosis.other_jobs),
         "jobs": _one_a_line([asdict(job) for job in diagnosis.jobs]),
+        "captured": json.dumps(diagnosis.captured),
+        "against": json.dumps(diagnosis.against and _against(diagnosis.against), indent=2).replace("\n", "\n  "),
         "redacted": json.dumps(context.removed),
         "ranks": _one_a_line(ranks),
         "actors": _one_a_line(actors),
@@ -42,6 +44,7 @@ def _verdict(verdict: Verdict) -> dict[str, object]:
         "outcome": verdict.outcome,
         "cause": verdict.cause,
         "known_failure": verdict.known_failure,
+        "action": verdict.action,
         "culprits": sorted(verdict.culprits),
         "culprit_ids": verdict.culprit_ids,
         "suspect_ids": verdict.suspect_ids,
@@ -52,6 +55,18 @@ def _verdict(verdict: Verdict) -> dict[str, object]:
         "parting": _parting(verdict.parting) if verdict.parting else None,
         "evidence": [{"text": claim.text, "source": str(claim.source)} for claim in verdict.evidence],
         "next_steps": verdict.next_steps,
+    }
+
+
+def _against(against: RunComparison) -> dict[str, object]:
+    def messages(odd: Sequence[OddMessage]) -> list[dict[str, object]]:
+        return [{"text": each.text, "source": str(each.source), "times": each.times} for each in odd]
+
+    return {
+        "changes": [change._asdict() for change in against.changes],
+        "only_bad": messages(against.only_bad),
+        "only_good": messages(against.only_good),
+        "notes": against.notes,
     }
 
 

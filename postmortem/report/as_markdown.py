@@ -4,9 +4,10 @@ import html
 import re
 from collections.abc import Iterable, Iterator
 
-from postmortem.model.diagnosis import Claim, Diagnosis, JobView, Moment, ProgressView, StackGroup
+from postmortem.model.diagnosis import Claim, Diagnosis, JobView, Moment, ProgressView, RunComparison, StackGroup
 from postmortem.report import excerpts, wording
 from postmortem.report.context import Cohort, ReportContext
+from postmortem.report.graph_words import links_in_words
 from postmortem.report.memory_chart import memory_story
 from postmortem.report.stack_views import shortened
 from postmortem.wording import english
@@ -31,12 +32,15 @@ def render(context: ReportContext) -> str:
         _MARKER,
         *_opening(context),
         _section("What to do", steps),
+        _section("Beside the good run", list(_against(diagnosis.against)) if diagnosis.against else []),
         _section("Jobs that were alive together", list(map(_job, diagnosis.jobs))),
         _section("What happened", moments, len(diagnosis.timeline)),
         _section("Evidence", claims, len(diagnosis.verdict.evidence), 2 * _ROOM),
         _cohorts(context),
         _section("Who waits for whom", list(_waits(diagnosis)), len(diagnosis.edges), _ROOM // 2),
-        _section("Progress", list(map(_progress, excerpts.telling_progress(diagnosis, 8))), len(diagnosis.progress)),
+        _section(
+            "Progress", list(map(_progress, diagnosis.progress[:8])), len(diagnosis.progress) + diagnosis.more_progress
+        ),
         _section("Memory", [_text(story)] if (story := memory_story(context)) else []),
     ]
     after = [_environment(diagnosis), _section("Not seen", gaps), _footer(context)]
@@ -130,15 +134,18 @@ def _folded(summary: str, body: str) -> str:
 
 def _opening(context: ReportContext) -> Iterator[str]:
     verdict = context.diagnosis.verdict
-    yield f"## {verdict.outcome.capitalize()}: {wording.CAUSES[verdict.cause]}"
+    yield f"## {verdict.outcome.capitalize()}: {wording.cause(verdict)}"
     yield _text(verdict.summary, 1000)
     rows = {
         "Culprit": _text(context.introduce(context.blamed("culprit")), 300),
         "Suspect": _text(context.introduce(context.blamed("suspect")), 300),
         "Hosts at fault": _text(wording.listed(verdict.hosts), 300),
         "At": _code(wording.located(verdict.location), 300) if verdict.location else "",
+        "That line is of": _text(verdict.located, 300),
         "Known failure": _code(verdict.known_failure, 100) if verdict.known_failure else "",
         "Confidence": verdict.confidence,
+        "Action": verdict.action,
+        "Captured": wording.span(context.diagnosis.captured) if context.diagnosis.captured else "",
     }
     yield "\n".join(f"- **{label}:** {value}" for label, value in rows.items() if value)
     if code := excerpts.code_around(context.diagnosis, 3):
@@ -150,15 +157,23 @@ def _opening(context: ReportContext) -> Iterator[str]:
         yield "\n".join((f"**{wording.parting_label(parting)}:** {where} {_code(parting.statement, 200)}", *values))
 
 
+def _against(against: RunComparison) -> Iterator[str]:
+    for label, bad, good in against.changes:
+        yield f"- {_text(label, 80)}: {_code(bad, 200)}, was {_code(good, 200)}"
+    yield from (f"- {_text(note)}" for note in against.notes)
+    for lead, messages in (("Only now", against.only_bad), ("Only then", against.only_good)):
+        yield from (f"- {lead}: {_code(each.text, 240)} ({_code(str(each.source), 120)})" for each in messages)
+
+
 def _job(job: JobView) -> str:
     return f"- {_code(job.id, 120)} {_code(wording.short_command(job.command))} {_text(wording.job_line(job))}"
 
 
 def _moment(moment: Moment) -> str:
     first = "**The failure:** " * (moment.role == "first")
-    repeats = f" ({moment.repeats:,} times)" * (moment.repeats > 1)
+    asides = _code(str(moment.source), 200) * (moment.role == "first"), _text(wording.likewise(moment), 200)
     when = _text(" ".join(filter(None, [moment.time, moment.who])), 200)
-    return f"- {first}{when} {_code(moment.text, 240)}{repeats}"
+    return f"- {first}{when} {_code(moment.text, 240)}" + "".join(f" ({aside})" for aside in asides if aside)
 
 
 def _claim(claim: Claim) -> str:
@@ -171,7 +186,7 @@ def _cohorts(context: ReportContext) -> str:
         rank = cohort.first
         blame = f" **({rank.blame})**" * (rank.blame in ("culprit", "suspect"))
         where = _code(wording.short_place(rank.location), 120) if rank.location else ""
-        return _row(_text(cohort.names, 200) + blame, _text(wording.doing(rank), 200), where)
+        return _row(_text(cohort.names, 200) + blame, _text(cohort.doing, 200), where)
 
     head = "| Who | Doing | Where |\n|---|---|---|\n"
     return _section(context.extent, list(map(row, context.leading_cohorts(16))), len(context.cohorts), head=head)
@@ -182,10 +197,8 @@ def _row(*cells: str) -> str:
 
 
 def _waits(diagnosis: Diagnosis) -> Iterator[str]:
-    labels = {node.id: node.label for node in diagnosis.nodes}
-    for edge in sorted(diagnosis.edges, key=lambda edge: not (edge.on_path or edge.in_cycle))[:16]:
-        waiter, awaited = (_text(labels.get(key, key), 120) for key in (edge.waiter, edge.awaited))
-        yield f"- {waiter} → {awaited}" + " (in the cycle)" * edge.in_cycle
+    for link in links_in_words(diagnosis.nodes, diagnosis.edges)[:16]:
+        yield f"- {_text(link.text, 360)}"
 
 
 def _progress(view: ProgressView) -> str:

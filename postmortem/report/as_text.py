@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TextIO
 
-from postmortem.model.diagnosis import Diagnosis, PartingView
+from postmortem.model.diagnosis import Diagnosis, PartingView, RunComparison
 from postmortem.report import wording
 from postmortem.report.context import ReportContext
 from postmortem.report.excerpts import code_around, folded_gaps, timeline_around_first
@@ -51,7 +51,7 @@ def _wrap(text: str, width: int) -> list[str]:
 
 def _lines(context: ReportContext) -> Iterator[StyledLine]:
     diagnosis, verdict = context.diagnosis, context.diagnosis.verdict
-    headline = f"{verdict.outcome.upper()}, {wording.CAUSES[verdict.cause]} ({verdict.confidence} confidence)"
+    headline = f"{verdict.outcome.upper()}, {wording.cause(verdict)} ({verdict.confidence} confidence)"
     yield StyledLine(f"postmortem verdict: {headline}", style=f"bold {_OUTCOME_COLOURS[verdict.outcome]}")
     yield StyledLine()
     yield StyledLine(verdict.summary, style="bold")
@@ -60,6 +60,8 @@ def _lines(context: ReportContext) -> Iterator[StyledLine]:
     if verdict.parting:
         yield from _section(wording.parting_label(verdict.parting), list(_parting(verdict.parting)))
     yield from _section("What to do", [StyledLine(step, f"  {n}. ") for n, step in enumerate(verdict.next_steps, 1)])
+    if diagnosis.against:
+        yield from _section("Beside the good run", list(_against(diagnosis.against)))
     yield from _section(context.extent, list(_cohorts(context)))
     yield from _section("What happened", list(_timeline(diagnosis)))
     if context.turns_on_memory and (story := memory_story(context)):
@@ -92,9 +94,25 @@ def _who_and_where(context: ReportContext) -> Iterator[StyledLine]:
     if verdict.hosts:
         yield StyledLine(wording.listed(verdict.hosts), "  Bad host ")
     if verdict.location:
-        yield StyledLine(wording.located(verdict.location), "  At       ")
+        yield StyledLine(
+            wording.located(verdict.location) + f" ({verdict.located})" * bool(verdict.located), "  At       "
+        )
     if verdict.known_failure:
         yield StyledLine(f"`postmortem explain {verdict.known_failure}`", "  Known    ")
+    if verdict.action != "none":
+        yield StyledLine(f"{verdict.action}: {wording.ACTIONS[verdict.action]}", "  Action   ")
+
+
+def _against(against: RunComparison) -> Iterator[StyledLine]:
+    for label, bad, good in against.changes[: 2 * _MOST]:
+        yield StyledLine(f"{wording.clip(bad, 200)}, was {wording.clip(good, 200)}", f"  {wording.clip(label, 40)}: ")
+    yield from _rest(against.changes, 2 * _MOST)
+    for lead, messages, most in (("  only now:  ", against.only_bad, _MOST), ("  only then: ", against.only_good, 3)):
+        yield from (StyledLine(f"{wording.clip(each.text, 200)} ({each.source})", lead) for each in messages[:most])
+        yield from _rest(messages, most)
+    if not (against.changes or against.only_bad or against.only_good):
+        yield StyledLine("Nothing that was compared differs.", "  ")
+    yield from (StyledLine(note, "  ", "dim") for note in against.notes)
 
 
 def _code(context: ReportContext) -> Iterator[StyledLine]:
@@ -122,8 +140,8 @@ def _cohorts(context: ReportContext) -> Iterator[StyledLine]:
     shown = context.leading_cohorts(_MOST)
     names = [context.name(cohort.ranks, 3) for cohort in shown]
     width = min(28, max(map(len, names), default=0))
-    for name, (_, (rank, *_)) in zip(names, shown, strict=True):
-        text = wording.clip(wording.doing(rank), 200)
+    for name, cohort in zip(names, shown, strict=True):
+        rank, text = cohort.first, wording.clip(cohort.doing, 200)
         if rank.location and rank.location.file and wording.place(rank.location).rpartition("/")[2] not in text:
             text += f", at {wording.short_place(rank.location)}"
         mark = {"culprit": ">", "suspect": "?"}.get(rank.blame, " ")
@@ -135,7 +153,8 @@ def _timeline(diagnosis: Diagnosis) -> Iterator[StyledLine]:
     moments = timeline_around_first(diagnosis, _MOST)
     for moment in moments:
         text = f"{moment.who}: " * bool(moment.who) + wording.clip(moment.text, 200)
-        text += f" (x{moment.repeats:,})" * (moment.repeats > 1)
+        asides = filter(None, (str(moment.source) * (moment.role == "first"), wording.likewise(moment)))
+        text += "".join(f" ({aside})" for aside in asides)
         lead = f"  {'>' if moment.role == 'first' else ' '} " + f"{moment.time}  " * bool(moment.time)
         yield StyledLine(text, lead, "bold red" if moment.role == "first" else "")
     yield from _rest(diagnosis.timeline, len(moments))
@@ -162,5 +181,7 @@ def _notes(context: ReportContext) -> Iterator[StyledLine]:
     if diagnosis.other_jobs:
         others = wording.listed(diagnosis.other_jobs)
         yield StyledLine(f"This is job {diagnosis.job}. The input also holds {others}; choose with --job ID.")
+    if context.captured:
+        yield StyledLine(f"{context.captured}.", style="dim")
     if context.removed:
         yield StyledLine(context.privacy, style="dim")

@@ -12,7 +12,7 @@ from postmortem.report.wording import clip
 T = TypeVar("T")
 
 _LONGEST_STRING = 4000
-_FIXED_WORDS = frozenset({"outcome", "cause", "confidence", "state", "blame", "kind", "role", "noun"})
+_FIXED_WORDS = frozenset({"outcome", "cause", "confidence", "state", "blame", "kind", "role", "noun", "action"})
 """The fields that hold one of our own words, which stays even if a host has the same name."""
 
 

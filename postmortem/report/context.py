@@ -13,6 +13,7 @@ from postmortem.wording import english
 from postmortem.wording.names import name_ranks, name_titled
 
 BLAME_ORDER: dict[Blame, int] = {"culprit": 0, "suspect": 1, "victim": 2, "none": 3}
+_ENOUGH_COHORTS, _VAGUEST = 8, 2
 _HIDDEN = "<hidden>"
 _HIDDEN_NOTE = f"{_HIDDEN} stands for text that might be a secret, and so was not collected."
 
@@ -26,6 +27,10 @@ class Cohort(NamedTuple):
     @property
     def first(self) -> RankView:
         return self.ranks[0]
+
+    @property
+    def doing(self) -> str:
+        return wording.all_doing(self.ranks)
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,15 @@ class ReportContext:
 
     @cached_property
     def cohorts(self) -> list[Cohort]:
-        """Culprits first, then suspects; then the largest first."""
-        alike = defaultdict(list)
-        for rank in self.processes:
-            alike[rank.blame, rank.state, rank.detail, rank.location, rank.title].append(rank)
+        """Culprits first, then suspects; then the largest first. In a mesh each group would be one, so those merge."""
+        for vagueness in range(_VAGUEST + 1):
+            alike = defaultdict(list)
+            for rank in self.processes:
+                is_blamed = rank.blame in ("culprit", "suspect")
+                phrase = (rank.detail, *rank.broader)[: 1 if is_blamed else vagueness + 1][-1]
+                alike[rank.blame, rank.state, phrase, rank.location, rank.title].append(rank)
+            if len(alike) <= _ENOUGH_COHORTS:
+                break
         groups = sorted(alike.values(), key=lambda ranks: (BLAME_ORDER[ranks[0].blame], -len(ranks)))
         return [Cohort(self.name(ranks), ranks) for ranks in groups]
 
@@ -56,9 +66,17 @@ class ReportContext:
         rest = self.cohorts[len(blamed) :]
         return [*blamed[: most - min(len(rest), most // 3)], *rest][:most]
 
+    def later_cohorts(self, leading: list[Cohort], most: int) -> list[Cohort]:
+        shown = set(map(id, leading))
+        return [cohort for cohort in self.cohorts if id(cohort) not in shown][:most]
+
     @cached_property
     def by_id(self) -> dict[str, RankView]:
         return {rank.id: rank for rank in self.processes}
+
+    @cached_property
+    def index_of(self) -> dict[str, int]:
+        return {rank.id: index for index, rank in enumerate(self.processes)}
 
     @cached_property
     def hosts(self) -> set[str]:
@@ -106,6 +124,10 @@ class ReportContext:
         told = " and ".join(english.counted(count, noun) for count, noun in counts if count)
         placed = told and all(rank.host for rank in self.processes)
         return f"{told} on {english.counted(len(self.hosts), 'host')}" if placed else told
+
+    @property
+    def captured(self) -> str:
+        return f"Captured {wording.span(self.diagnosis.captured)}" if self.diagnosis.captured else ""
 
     @property
     def turns_on_memory(self) -> bool:

@@ -7,12 +7,11 @@ from typing import NamedTuple
 from postmortem.model.common import Gap
 from postmortem.model.diagnosis import Diagnosis, Moment, Position, ProgressView
 from postmortem.report import wording
+from postmortem.wording.hosts import steady
 
 _SHORT_TIMELINE = 10
 _PACKAGES = frozenset({"python", "torch", "torch_xla", "libtpu", "jax", "jaxlib", "nccl", "cuda"})
 _OWN_TO_A_HOST = frozenset({"rank", "procid", "localid", "nodeid", "nodename", "hostname", "id", "index", "uptime"})
-_MOMENTARY = re.compile(r", (?:load [^,]*|[^,]* (?:available|free|used|in use))(?=,|$)")
-"""The part of "64 GiB, 12 GiB available" in which hosts differ by right."""
 
 
 class ShownLine(NamedTuple):
@@ -85,11 +84,11 @@ def environment_facts(diagnosis: Diagnosis) -> list[EnvironmentRow]:
 
 
 def _fact(label: str, by_host: dict[str, str], expected_on: list[str]) -> EnvironmentRow:
-    steady = {value: _MOMENTARY.sub("", value) for value in set(by_host.values())}
-    differs = len(set(steady.values())) > 1
+    lasting = {value: steady(value) for value in set(by_host.values())}
+    differs = len(set(lasting.values())) > 1
     hosts_by_value = defaultdict(list)
     for host, value in by_host.items():
-        hosts_by_value[steady[value] if differs else value].append(host)
+        hosts_by_value[lasting[value] if differs else value].append(host)
     if lacking := [host for host in expected_on if host not in by_host]:
         hosts_by_value["(not set)"], differs = lacking, True
     variants = sorted((Variant(*item) for item in hosts_by_value.items()), key=lambda one: -len(one.hosts))
@@ -100,11 +99,10 @@ def _is_variable(label: str) -> bool:
     return label.isupper() and "_" in label
 
 
-def telling_progress(diagnosis: Diagnosis, most: int) -> list[ProgressView]:
-    """Those in which someone is behind come first."""
-    views = [view for view in diagnosis.progress if view.positions]
-    return sorted(views, key=lambda view: not any(position.behind for position in view.positions))[:most]
-
-
 def first_failure(diagnosis: Diagnosis) -> Moment | None:
     return next((moment for moment in diagnosis.timeline if moment.role == "first"), None)
+
+
+def first_label(diagnosis: Diagnosis) -> str:
+    """A hang fails only when somebody gives up on it."""
+    return "First failure" if diagnosis.verdict.outcome == "crash" else "First report"

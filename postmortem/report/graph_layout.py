@@ -51,14 +51,15 @@ class Drawing:
     line_height: int = _LINE_HEIGHT
 
 
-def draw(all_nodes: Sequence[Node], all_edges: Sequence[Edge]) -> Drawing:
+def draw(all_nodes: Sequence[Node], all_edges: Sequence[Edge], *, downwards: bool = False) -> Drawing:
+    """It runs across the page if it is short enough, unless it is to fit a phone."""
     nodes, edges = _nearest_the_fault(all_nodes, all_edges)
     layer_of = _layers(list(nodes), edges)
     routes = [_route(index, edge, layer_of) for index, edge in enumerate(edges)]
     layers = _ordered(layer_of, routes)
     lines = {key: _lines(node) for key, node in nodes.items()}
     height = max(len(text) for text in lines.values()) * _LINE_HEIGHT + 20
-    grid = _Grid(layers, height, across=len(layers) <= _MOST_LAYERS_ACROSS)
+    grid = _Grid(layers, height, across=len(layers) <= _MOST_LAYERS_ACROSS and not downwards)
     boxes = [Box(node, *grid.corner(key), _BOX_WIDTH, height, lines[key]) for key, node in nodes.items()]
     arrows = [Arrow(edge, path) for edge, path in zip(edges, grid.paths(routes, edges), strict=True)]
     arrows.sort(key=lambda arrow: arrow.edge.on_path or arrow.edge.in_cycle)

@@ -78,6 +78,8 @@ class Field:
     paths: list[tuple[str, str]]
     rings: list[Highlight]
     per_block: int
+    places: dict[str, tuple[int, int]]
+    """The corner of each rank's cell, by its id."""
     margin: int = _MARGIN
 
 
@@ -153,12 +155,12 @@ def _field(context: ReportContext, hosts: list[HostTile]) -> Field:
     scale = inner_width / (across * block_width - gap)
 
     marks = defaultdict(list)
-    blamed = []
+    blamed, places = [], {}
     for index, block in enumerate(blocks):
         for cell, rank in enumerate(block):
             x = index % across * block_width + cell % columns * _CELL
             y = index // across * block_height + cell // columns * _CELL
-            family = look(rank)
+            family, places[rank.id] = look(rank), (x, y)
             marks[family].append(f"M{x} {y}{SHAPES[family]}")
             if family in BLAME_ORDER:
                 blamed.append((rank, _MARGIN + (x + _CELL / 2) * scale, _MARGIN + (y + _CELL / 2) * scale))
@@ -168,7 +170,7 @@ def _field(context: ReportContext, hosts: list[HostTile]) -> Field:
         for family in SHAPES
         for start in range(0, len(marks[family]), _MARKS_A_PATH)
     ]
-    return Field(_WIDTH, height, round(scale, 4), paths, _rings(context, blamed), per_block)
+    return Field(_WIDTH, height, round(scale, 4), paths, _rings(context, blamed), per_block, places)
 
 
 def _rings(context: ReportContext, blamed: list[tuple[RankView, float, float]]) -> list[Highlight]:

@@ -96,7 +96,7 @@ def _comparison(context: ReportContext, kind: StackKind) -> Comparison | None:
 
 
 def _side(context: ReportContext, ranks: list[RankView], runs: list[FrameRun]) -> ComparedStack:
-    return ComparedStack(context.name(ranks, 4), wording.doing(ranks[0]), ranks[0].blame, runs)
+    return ComparedStack(context.name(ranks, 4), wording.all_doing(ranks), ranks[0].blame, runs)
 
 
 def trees(context: ReportContext) -> list[Tree]:

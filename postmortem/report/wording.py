@@ -2,10 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime, timezone
 
 from postmortem.activity.frames import Frame
 from postmortem.knowledge.acts import State
-from postmortem.model.diagnosis import Cause, JobView, PartingView, RankView, ShownFrame, VariableView
+from postmortem.model.diagnosis import (
+    Action,
+    Cause,
+    JobView,
+    Moment,
+    PartingView,
+    RankView,
+    ShownFrame,
+    VariableView,
+    Verdict,
+)
+from postmortem.wording.labels import shared_phrase
 
 CAUSES: dict[Cause, str] = {
     "missed-collective": "missed collective",
@@ -32,6 +44,14 @@ CAUSES: dict[Cause, str] = {
     "undetermined": "cause undetermined",
     "none": "no fault found",
 }
+ACTIONS: dict[Action, str] = {
+    "fix": "the same run would fail again",
+    "restart": "the fault may pass",
+    "restart-elsewhere": "a host is at fault",
+    "wait": "the job still advances",
+    "investigate": "the evidence does not say whether a restart would help",
+    "none": "nothing is wrong",
+}
 _STATES: dict[State, str] = {
     "in-collective": "in a collective",
     "waiting-for-device": "waiting for the device",
@@ -39,9 +59,14 @@ _STATES: dict[State, str] = {
     "waiting-for-lock": "waiting for a lock",
     "unknown": "state unknown",
 }
+_LATEST_DATE = 2e11
 _CODE_SPAN = re.compile(r"(?<![^\s(])`([^`]+)`(?![^\s.,;:)])")
 _DIGITS = re.compile(r"(\d{1,18})")
 _LIBRARY_ROOT = re.compile(r".*/(?:(?:site|dist)-packages|lib/python\d[\d.t]*)/")
+
+
+def cause(verdict: Verdict) -> str:
+    return verdict.label or CAUSES[verdict.cause]
 
 
 def state_name(state: State) -> str:
@@ -63,6 +88,24 @@ def whereabouts(rank: RankView) -> str:
 
 def doing(rank: RankView) -> str:
     return rank.detail or state_name(rank.state)
+
+
+def all_doing(ranks: Sequence[RankView]) -> str:
+    """What is true of each."""
+    return shared_phrase((doing(rank), *rank.broader, state_name(rank.state)) for rank in ranks)
+
+
+def likewise(moment: Moment) -> str:
+    """Who else reported it, or else how often it happened."""
+    return f"likewise {moment.others}" if moment.others else f"{moment.repeats:,} times" * (moment.repeats > 1)
+
+
+def span(seconds: tuple[float, float]) -> str:
+    """`2026-05-04 10:00:03 to 10:00:05 UTC`."""
+    first, last = (datetime.fromtimestamp(min(max(each, 0), _LATEST_DATE), timezone.utc) for each in seconds)
+    start, end = (f"{each:%Y-%m-%d %H:%M:%S}" for each in (first, last))
+    until = end.partition(" ")[2] if first.date() == last.date() else end
+    return f"{start} UTC" if start == end else f"{start} to {until} UTC"
 
 
 def place(frame: Frame | ShownFrame) -> str:

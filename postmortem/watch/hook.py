@@ -14,7 +14,8 @@ _SECONDS = 300.0
 def call_hook(command: str, alert: Alert, report: str | None, output: str, strangers: set[int]) -> None:
     """What came from the job reaches it only as variables. Its session is added to `strangers`."""
     told = {"REPORT": report or "", "DIR": output, "OUTCOME": alert.outcome, "CAUSE": alert.cause}
-    told["SUMMARY"] = alert.summary.replace("\0", "").encode(errors="replace").decode()
+    for name, text in (("ACTION", alert.action), ("HOSTS", ",".join(alert.hosts)), ("SUMMARY", alert.summary)):
+        told[name] = text.replace("\0", "").encode(errors="replace").decode()
     environment = {**os.environ, **{f"POSTMORTEM_{name}": value for name, value in told.items()}}
     hook = subprocess.Popen(command, shell=True, env=environment, stdin=subprocess.DEVNULL, start_new_session=True)
     strangers.add(hook.pid)

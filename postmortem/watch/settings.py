@@ -32,6 +32,8 @@ class Alert:
     summary: str
     publish: Callable[[str], str | None]
     """Prints the verdict and writes the report into a folder. Returns the report's path, if it could be written."""
+    action: str = "investigate"
+    hosts: Sequence[str] = ()
 
 
 Judge = Callable[[Sequence[str]], Alert]

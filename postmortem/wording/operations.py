@@ -1,11 +1,14 @@
 """Collectives and their groups, in words."""
 
+from collections.abc import Sequence
+
 from postmortem.knowledge import torch
 from postmortem.model.explanation import Group, Op
 from postmortem.model.facts import Signature
 from postmortem.model.progress import Collective, GroupProgress
 from postmortem.wording.english import counted
 
+_MOST_NAMED = 3
 _HASH_DIGITS = 12
 """A group's name may be a hash, which is cut to this length."""
 
@@ -15,6 +18,16 @@ def group_title(group: Group) -> str:
         return "the default group"
     is_described = group.description not in ("", "undefined")
     return f"group {group.name[:_HASH_DIGITS]}" + (f" ({group.description})" if is_described else "")
+
+
+def groups_title(groups: Sequence[Group]) -> str:
+    """`groups 2, 4`, or of many, `64 groups (tp)`."""
+    if len(groups) < 2:
+        return "".join(map(group_title, groups))
+    names = sorted((group.name[:_HASH_DIGITS] for group in groups), key=lambda name: (len(name), name))
+    told = f"groups {', '.join(names)}" if len(groups) <= _MOST_NAMED else counted(len(groups), "group")
+    described, *others = {group.description for group in groups}
+    return told if others or described in ("", "undefined") else f"{told} ({described})"
 
 
 def op_name(op: Op) -> str:

@@ -1,8 +1,8 @@
 """What a process, its launcher or its host reported, in words."""
 
 from postmortem.knowledge.acts import State
-from postmortem.model.facts import Ended, EndKind, Failed, GaveUp, Reason, Report
-from postmortem.model.reports import FailureKind, FailureTrait, Reporter
+from postmortem.model.facts import Ended, EndKind, Failed, GaveUp, Reason, Report, Warned
+from postmortem.model.reports import FailureKind, FailureTrait, Reporter, StallOn
 from postmortem.wording.messages import memory_sizes, own_words
 
 _FAILURES = {
@@ -59,4 +59,6 @@ def last_words(report: Report) -> tuple[State, str] | None:
         return "failed", _FAILURES.get(report.kind, f"died of {report.signal}")
     if isinstance(report, GaveUp):
         return _GAVE_UP.get(report.reason)
+    if isinstance(report, Warned):
+        return ("starting", "came to join the others") if report.on is StallOn.JOINING else None
     return _ENDED.get(report.kind) if isinstance(report, Ended) else None

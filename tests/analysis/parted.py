@@ -8,7 +8,7 @@ from postmortem.analysis.diagnose import explain
 from postmortem.analysis.facts.index import Facts
 from postmortem.analysis.facts.outline import JobOutline
 from postmortem.analysis.graph import Graph
-from postmortem.analysis.views.verdict import verdict_of
+from postmortem.analysis.views.verdict import case_of, verdict_of
 from postmortem.knowledge.acts import Act
 from postmortem.model.facts import FrameValues, RankOutput
 from postmortem.model.progress import TrainerState
@@ -69,7 +69,7 @@ class Script:
         views = [reached(rank, 9, op, shape=(), members=range(size)) for rank, op, _ in self.facts]
         views = [replace(view, group=replace(view.group, backend=self.backend)) for view in views]
         graph = Graph(Facts(outline, [*(each for _, _, each in self.facts), *views]))
-        return verdict_of(graph, explain(graph))
+        return verdict_of(case_of(graph, explain(graph)))
 
     def check(self, culprits, statement, proven):
         verdict = self.verdict()

@@ -1,17 +1,19 @@
 """From a few facts to an explanation and its words."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
 from postmortem.analysis.choose import choose
 from postmortem.analysis.diagnose import explain
 from postmortem.analysis.explain import EXPLAINERS, explanations
-from postmortem.analysis.views.verdict import verdict_of
+from postmortem.analysis.views.verdict import case_of, verdict_of
 from postmortem.knowledge.acts import Act
 from postmortem.model.explanation import Doubt
 from postmortem.model.facts import (
     Actor,
+    Awaits,
     Blocker,
     BlockerKind,
     CoverageFlaw,
@@ -30,6 +32,7 @@ from postmortem.model.facts import (
     RunState,
     SideThread,
     Stepped,
+    Unanswered,
     Warned,
     Watched,
 )
@@ -205,6 +208,45 @@ case(
 case("steps alone", [[Stepped(NOBODY, at(n), n, total=9) for n in (1, 2)]], FaultKind.LOG_STOPS)
 case("the last step", [[Stepped(NOBODY, at(n), n, total=9) for n in (8, 9)]], FaultKind.FINISHED)
 
+DRIVER = Actor("w0/1", NOBODY.ids._replace(host="w0", pid=1), title="the driver", is_driver=True)
+LEARNER, SAMPLER = (Actor(f"w0/{pid}", DRIVER.ids._replace(pid=pid), title="actor A.b", is_call=True) for pid in (2, 3))
+IDLE_RANKS = [doing(rank, Act.NO_CALL) for rank in range(4)]
+
+
+def awaiting(actor, *givers, **more):
+    return [replace(doing(0, Act.RESULT), actor=actor), Awaits(actor, SAMPLED, givers, **more)]
+
+
+def asleep(actor, **more):
+    return replace(doing(0, Act.SLEEPING, **more), actor=actor)
+
+
+case("a stuck actor", [IDLE_RANKS, awaiting(DRIVER, LEARNER), asleep(LEARNER)], FaultKind.STUCK_TASK, None)
+case(
+    "an actor that moves, beside one that nobody waits for",
+    [IDLE_RANKS, awaiting(DRIVER, LEARNER), asleep(LEARNER, is_moving=True), asleep(SAMPLER)],
+    FaultKind.ADVANCING,
+)
+case(
+    "a rank that its peers lack waits for an actor",
+    [waiting(*OTHERS), awaiting(RANKS[2], LEARNER), awaiting(DRIVER, SAMPLER), asleep(LEARNER), asleep(SAMPLER)],
+    FaultKind.STUCK_TASK,
+    None,
+)
+case(
+    "a cycle that the driver does not wait for",
+    [IDLE_RANKS, asleep(DRIVER, is_moving=True), awaiting(LEARNER, SAMPLER), awaiting(SAMPLER, LEARNER)],
+    FaultKind.WAIT_CYCLE,
+    None,
+    None,
+)
+case("a cycle through a collective", [waiting(*OTHERS), awaiting(RANKS[2], RANKS[0])], FaultKind.WAIT_CYCLE, 2)
+case(
+    "a driver that sleeps, and two calls", [IDLE_RANKS, *map(asleep, (DRIVER, LEARNER, SAMPLER))], FaultKind.UNANSWERED
+)
+case("a placement group", [IDLE_RANKS, awaiting(DRIVER, unanswered=Unanswered.PLACEMENT)], FaultKind.UNSCHEDULABLE)
+case("an idle server", [doing(rank, Act.SERVING) for rank in range(4)], FaultKind.IDLE_SERVER)
+
 case("a preemption", [notice(EndReason.PREEMPTED, 50), lost_peer(0, 1)], FaultKind.PREEMPTED)
 case("a time limit after a failure", [raised(2, 50), notice(EndReason.TIME_LIMIT, 900)], FaultKind.EXCEPTION, 2)
 case(
@@ -246,7 +288,7 @@ def test_the_facts_give_their_explanation(name):
     explanation = explain(graph)
 
     assert (explanation.kind, [actor.number for actor in explanation.culprits]) == (kind, culprits)
-    verdict = verdict_of(graph, explanation)
+    verdict = verdict_of(case_of(graph, explanation))
     assert verdict.summary and verdict.next_steps
     assert {claim.source for claim in verdict.evidence} <= {fact.basis.source for fact in graph.facts.all}
     assert verdict.evidence or not facts
@@ -296,4 +338,4 @@ def test_the_holder_of_a_file_lock_is_named():
     blocked = doing(2, Act.FILE_LOCK, on=Blocker(BlockerKind.FILE_LOCK, "/data/cache.lock"))
     graph = graph_of(waiting(*OTHERS), blocked, Holds(RANKS[0], SAMPLED, "/data/cache.lock"))
 
-    assert "The lock is held by rank 0" in verdict_of(graph, explain(graph)).summary
+    assert "The lock is held by rank 0" in verdict_of(case_of(graph, explain(graph))).summary

@@ -141,7 +141,7 @@ def test_the_timeline_folds_repeats_and_the_evidence_sets_the_root_cause_right(t
 
     first, second, *_ = diagnosis.timeline
     assert (first.role, first.who, first.source.line) == ("first", "rank 2", 6)
-    assert (second.role, second.who, second.repeats) == ("consequence", "ranks 0, 1, 3", 3)
+    assert (second.role, second.who, second.others, second.repeats) == ("consequence", "rank 0", "ranks 1, 3", 3)
     assert any("Root Cause, rank 0" in claim.text for claim in diagnosis.verdict.evidence)
     assert set(diagnosis.verdict.culprit_ids) <= {rank.id for rank in diagnosis.ranks}
 

@@ -1,16 +1,17 @@
 """Debian's real Slurm: a controller on the login node, and a slurmd on each of two hosts."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from tests.fleet.cluster import ONCE, STILL, Cluster, manifests
-from tests.support import POSTMORTEM
+from tests.support import POSTMORTEM, ROOT
 from tests.support.capture import report_on
 from tests.support.launch import PATIENCE, await_stillness
 from tests.support.polling import wait_for
 from tests.support.runtimes import program
-from tests.support.sandbox import Sandbox
+from tests.support.sandbox import SAFE_ENVIRONMENT, Sandbox
 
 pytestmark = pytest.mark.slow
 
@@ -19,7 +20,7 @@ CONFIGURATION = """
 ClusterName=test
 SlurmctldHost=login(127.0.0.1)
 SlurmUser=root
-AuthInfo=socket=/srv/run/munge.socket
+AuthInfo=socket=/srv/run/munge.socket,cred_expire=5
 StateSaveLocation=/srv/run/state
 SlurmctldPidFile=/srv/run/slurmctld.pid
 SlurmdSpoolDir=/srv/run/spool-%n
@@ -153,6 +154,25 @@ def test_a_job_that_does_not_run_is_explained(slurm):
     for job, words in ((held, "PENDING"), ("999", "Invalid job id")):
         done = slurm.collect(job, "none", "--pid-all")
         assert done.returncode == 1 and words in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("error", "hosts"), [("CUDA error: uncorrectable ECC error encountered", ["n1", "n2"]), ("bad label", ["n1"])]
+)
+def test_the_recipe_requeues_a_job_away_from_its_bad_host_and_no_other_job(slurm, error, hosts):
+    ran_on = slurm.box.folder / "ran-on"
+    ran_on.write_text("")
+    source = "import os; host = os.uname()[1]; print(host, file=open('ran-on', 'a'))\n"
+    (slurm.box.folder / "fails.py").write_text(f"{source}if host == 'n1': raise RuntimeError({error!r})")
+    path = {"PATH": f"{Path(POSTMORTEM).parent}:{SAFE_ENVIRONMENT['PATH']}"}
+    recipe = ROOT / "docs" / "recipes" / "requeue.sbatch"
+
+    job = slurm.run("sbatch", "--parsable", "-N1", recipe, "/usr/bin/python3", "fails.py", env=path).stdout.strip()
+
+    log = slurm.box.folder / f"slurm-{job}.out"
+    wait_for(lambda: not slurm.run("squeue", "-h", "-j", job).stdout, log.read_text, timeout=300, interval=1)
+    assert ran_on.read_text().split() == hosts, log.read_text()
+    assert ("JobState=COMPLETED" in slurm.run("scontrol", "show", "job", job).stdout) == (len(hosts) == 2)
 
 
 def test_a_node_whose_slurmd_hangs_is_a_gap(slurm):

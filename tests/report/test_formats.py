@@ -58,7 +58,7 @@ def test_json_holds_the_verdict():
 def test_every_cause_and_state_is_in_the_schema_and_can_be_shown():
     causes, states = list(get_args(model.Cause)), list(get_args(model.State))
     assert SCHEMA["properties"]["verdict"]["properties"]["cause"]["enum"] == causes == list(wording.CAUSES)
-    assert SCHEMA["properties"]["ranks"]["items"]["properties"]["state"]["enum"] == states == list(pod_map.LOOKS)
+    assert SCHEMA["$defs"]["state"]["enum"] == states == list(pod_map.LOOKS)
 
 
 @every_format

@@ -5,8 +5,10 @@ import contextlib
 import pytest
 from playwright.sync_api import sync_playwright
 
+import postmortem
 from postmortem.api.render import RedactedReport
 from tests.report import made_up
+from tests.samples.make import FOLDER
 from tests.support.runtimes import program
 
 CONTRAST = """() => {
@@ -66,7 +68,7 @@ def test_the_first_screen_has_the_verdict_with_scripts_off(opened, size):
         assert text in element.inner_text()
         assert element.bounding_box()["y"] < 600
     assert page.locator(".cell.culprit").inner_text().split() == ["CULPRIT", "5", "waiting"]
-    assert page.locator(".node.culprit .label").text_content() == "core 5"
+    assert page.locator(".wide .node.culprit .label").text_content() == "core 5"
     assert "1 BEHIND" in page.locator(".behind").inner_text()
     assert not page.locator("#search").is_visible()
 
@@ -129,3 +131,75 @@ def test_markup_from_the_job_stays_text_and_fits_a_phone(opened):
     assert page.locator("h1").inner_text() == text
     assert page.locator("img, [onerror]").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_any_rank_or_host_of_a_large_job_can_be_looked_up(opened):
+    page = opened(made_up.hung_pod(16_384, 8, 1500))
+    answer = page.locator("#answer")
+
+    page.locator("#lookup").fill("12345")
+    assert all(
+        text in answer.inner_text() for text in ("core 12345", "w1543", "16345", "all_reduce #1042", "train.py:61")
+    )
+    page.locator("#lookup").fill("w187")
+    assert answer.locator("summary").count() == 8 and answer.locator(".badge.culprit").count() == 1
+    page.locator("#lookup").fill("99999")
+    assert "no such rank" in answer.inner_text()
+
+    mark = page.locator(".field .shape.culprit")
+    mark.hover(force=True)
+    assert page.locator("#tip").inner_text().startswith("core 1500 (host w187, pid 5500)")
+    mark.click(force=True)
+    assert "publish" in answer.inner_text()
+
+
+def test_the_search_finds_a_call_as_the_verdict_writes_it_and_steps_through_its_hits(opened):
+    page = opened(made_up.hung_pod())
+    current = page.locator(".frame.current")
+
+    page.locator("#search").fill("in publish(), train.py:88")
+    assert "publish" in current.inner_text() and 0 < current.bounding_box()["y"] < 720
+    page.locator("#search").fill("train()")
+    first = current.inner_text()
+    page.keyboard.press("Enter")
+    assert page.locator("#found").inner_text().startswith("2 of ")
+    assert current.inner_text() != first and 0 < current.bounding_box()["y"] < 720
+
+
+def test_a_box_leads_to_its_claim(opened):
+    page = opened(postmortem.diagnose(FOLDER / "torch-mesh"))
+
+    page.locator(".wide .node.collective", has_text="group 3").click()
+
+    claim = page.locator("li:target")
+    assert claim.is_visible() and "In group 3, rank 2 has entered 5 collectives" in claim.inner_text()
+    assert "Captured 2026-12-25 09:30" in page.locator(".kicker").inner_text()
+
+
+@pytest.mark.parametrize("sample", ["torch-skipped-batch", "torch-file-lock", "ray-rank-awaits-actor"])
+def test_a_phone_has_the_culprit_and_the_first_step_on_its_first_screen(opened, sample):
+    page = opened(postmortem.diagnose(FOLDER / sample), viewport={"width": 375, "height": 667})
+
+    brief = page.locator(".brief")
+    assert "CULPRIT" in brief.inner_text() and "FIRST" in brief.inner_text()
+    assert brief.bounding_box()["y"] + brief.bounding_box()["height"] < 667
+    graph = page.locator(".graph:visible").bounding_box()
+    assert graph["height"] > graph["width"] / 2 and page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_a_print_says_what_it_leaves_out(opened):
+    page = opened(postmortem.diagnose(FOLDER / "torch-mesh"))
+    page.emulate_media(media="print")
+
+    closed = page.locator("details:not([open]):not(.compare .fold) > summary:visible")
+    notes = closed.evaluate_all("all => all.map((node) => getComputedStyle(node, '::after').content)")
+    assert len(notes) > 3 and all("not in this print" in note for note in notes)
+
+
+def test_a_slow_job_is_not_drawn_as_a_hang(opened):
+    colour = "getComputedStyle(document.querySelector('.badge.culprit')).backgroundColor"
+    hung = opened(postmortem.diagnose(FOLDER / "torch-mesh")).evaluate(colour)
+    page = opened(postmortem.diagnose(FOLDER / "torch-straggler"))
+
+    assert page.evaluate(colour) != hung and "still advances" in page.locator(".kicker").inner_text()
+    assert page.evaluate(CONTRAST) >= 4.5

@@ -48,7 +48,7 @@ SAMPLES = {
     "jax-teardown": "jax-teardown",
     "ray-cycle": "cycle",
     "ray-async-actor": "awaits",
-    "ray-dead-task": "dead_producer",
+    "ray-dead-task": "dead_filler",
     "ray-placement": "placement",
     "ray-train": "train loader",
     "ray-rank-awaits-actor": "ranks buffer",

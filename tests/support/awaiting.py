@@ -29,7 +29,7 @@ ON_RAY = {
     "stuck_reward": Answer("hang io-stall", ("actor Reward.score",), ("driver waits for actor Trainer.fit",)),
     "stuck_task": Answer("hang stuck-task", ("task preprocess",)),
     "awaits": Answer("hang stuck-task", ("actor Tool.call",), ("actor Agent.rollout", "task turn()")),
-    "dead_producer": Answer("hang data-stall", ("actor Buffer.take",), ("KeyError: prompt",)),
+    "dead_filler": Answer("hang data-stall", ("actor Buffer.take",), ("KeyError: prompt",)),
     "placement": Answer("hang unschedulable", says=("'GPU': 1.0", "} * 2 (PACK)", "4 CPU", "0 GPU")),
     "no_free_cpu": Answer("hang unschedulable", says=("{'CPU': 1.0}", "2 CPU (2 taken)")),
     "healthy": HEALTHY,

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 from typing import TypeVar, cast
 
 from postmortem.activity.classify import Activity
@@ -215,4 +216,7 @@ def _with_progress(doing: Doing, groups: list[Reached]) -> Doing:
     basis = doing.basis if doing.is_seen else groups[0].basis
     if activity.state != "in-collective" and any(fact.group.waiting for fact in groups):
         return replace(doing, basis=basis, activity=Activity.of(Act.COLLECTIVE))
-    return doing if doing.is_seen else replace(doing, basis=basis, activity=Activity.of(Act.IN_NO_COLLECTIVE))
+    if doing.is_seen:
+        return doing
+    last = max((entry for fact in groups for entry in fact.group.recent[-1:]), key=attrgetter("order"), default=None)
+    return replace(doing, basis=basis, activity=Activity.of(Act.IN_NO_COLLECTIVE), last_finished=last)

@@ -25,7 +25,7 @@ class Requests:
         self.drivers = [doing.actor for doing in facts.others if doing.actor.is_driver]
         self.graph.add_nodes_from((*self.drivers, *self.awaits))
         self.graph.add_edges_from((waiter, giver) for waiter, fact in self.awaits.items() for giver in fact.on)
-        self.starts = [*self.drivers, *(actor for actor in self.awaits if actor.rank), *self._behind_a_main_thread()]
+        self.starts = [*self.drivers, *filter(self.awaits.__contains__, facts.ranks), *self._behind_a_main_thread()]
         self.supposed: set[Actor] = set()
         """Those whose arrows only lead to whoever is at work."""
         self._suppose()

@@ -2,6 +2,7 @@
 
 from postmortem.activity.frames import Frame
 from postmortem.analysis.facts.index import Facts
+from postmortem.analysis.facts.stacks.threads import current_samples
 from postmortem.model.common import Gap
 from postmortem.model.job import Job
 from postmortem.wording.english import sentence
@@ -10,6 +11,7 @@ from postmortem.wording.names import name_actors
 _LINES_AROUND = 4
 # These differ from rank to rank by right.
 _PER_RANK = ("RANK", "PROCID", "LOCALID", "NODEID", "TASK_ID", "WORKER_ID", "PROCESS_ID", "PROCESS_PORT", "VISIBLE")
+_MOST_COMMANDS = 4
 _OURS = "POSTMORTEM_"
 
 
@@ -60,3 +62,16 @@ def gaps(job: Job, facts: Facts) -> tuple[Gap, ...]:
             )
         )
     return tuple(dict.fromkeys(found))
+
+
+def captured(job: Job) -> tuple[float, float] | None:
+    """By each process's last capture."""
+    last = (current_samples(process.samples) for process in job.processes if process.samples)
+    times = [sample.time for samples in last for sample in (samples[0], samples[-1]) if sample.time]
+    times = times or [capture.started for capture in job.captures if capture.started]
+    return (min(times), max(times)) if times else None
+
+
+def commands(job: Job) -> tuple[str, ...]:
+    by_role = ([each.command for each in job.processes if each.role == role] for role in ("launcher", "driver", "rank"))
+    return tuple(dict.fromkeys(filter(None, next(filter(any, by_role), []))))[:_MOST_COMMANDS]

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import networkx as nx
 
 from postmortem.analysis.graph import Graph
-from postmortem.model.diagnosis import Blame, Edge, Node
-from postmortem.model.explanation import Explanation, Op
+from postmortem.analysis.views.link_claims import claim_on, claim_on_blocker
+from postmortem.model.diagnosis import Blame, Claim, Edge, Node
+from postmortem.model.explanation import Op
 from postmortem.model.facts import Actor, BlockerKind
-from postmortem.wording.activities import blocker_detail, blocker_label, doing_phrase
-from postmortem.wording.english import counted, sentence
+from postmortem.wording.activities import blocker_detail, blocker_label
+from postmortem.wording.case import Case
+from postmortem.wording.english import sentence
+from postmortem.wording.labels import shared_doing
 from postmortem.wording.names import name_actors
-from postmortem.wording.operations import group_title, op_label, op_name
+from postmortem.wording.operations import groups_title, op_label, op_name
 
 _Vertex = Actor | Op
 _Arrow = tuple[str, str]
 _MOST_NODES = 24
+_MOST_CLAIMS = 2 * _MOST_NODES
 _NODE_KINDS: dict[BlockerKind, Literal["worker", "file"]] = {
     BlockerKind.LOADER: "worker",
     BlockerKind.THREAD: "worker",
@@ -28,24 +33,32 @@ _NODE_KINDS: dict[BlockerKind, Literal["worker", "file"]] = {
 }
 
 
-def folded_graph(
-    graph: Graph, explanation: Explanation, blame: dict[Actor, Blame]
-) -> tuple[tuple[Node, ...], tuple[Edge, ...]]:
-    if not blame or (explanation.kind.outcome == "crash" and not graph.was_seen_alive):
-        return (), ()
+class FoldedGraph(NamedTuple):
+    nodes: tuple[Node, ...]
+    edges: tuple[Edge, ...]
+    evidence: tuple[Claim, ...]
+    """The verdict's, and then a claim for each node that had none."""
+
+
+def folded_graph(graph: Graph, case: Case, blame: dict[Actor, Blame], evidence: tuple[Claim, ...]) -> FoldedGraph:
+    if not blame or (case.explanation.kind.outcome == "crash" and not graph.was_seen_alive):
+        return FoldedGraph((), (), evidence)
     kinds = _fold(graph, [vertex for vertex in graph.waits.graph if _is_shown(graph, vertex, blame)], blame)
     ids = {vertex: f"n{index}" for index, kind in enumerate(kinds) for vertex in kind}
-    nodes = [_node(graph, ids[kind[0]], kind, blame) for kind in kinds]
+    nodes = [(_node(graph, ids[kind[0]], kind, blame), claim_on(graph, case, kind)) for kind in kinds]
     folded: nx.DiGraph[str] = nx.DiGraph()
-    folded.add_nodes_from(node.id for node in nodes)
+    folded.add_nodes_from(node.id for node, _ in nodes)
     folded.add_edges_from((ids[a], ids[b]) for a, b in graph.waits.graph.edges if a in ids and b in ids)
     in_cycle = set(_arrows_in_cycles(graph, ids))
-    for actor in (kind[0] for kind in kinds if isinstance(kind[0], Actor)):
-        if blocker := _blocker_node(graph, actor, f"b{ids[actor]}"):
-            nodes.append(blocker)
-            folded.add_edge(ids[actor], blocker.id)
-            in_cycle.update(_link_to_holder(graph, actor, blocker.id, ids, folded))
-    return tuple(nodes), _edges(folded, nodes, in_cycle)
+    for actors in ([vertex for vertex in kind if isinstance(vertex, Actor)] for kind in kinds):
+        if blocker := _blocker_node(graph, actors, f"b{ids[actors[0]]}") if actors else None:
+            nodes.append((blocker, claim_on_blocker(case, graph.facts.doing(actors[0]))))
+            folded.add_edge(ids[actors[0]], blocker.id)
+            in_cycle.update(_link_to_holder(graph, actors[0], blocker.id, ids, folded))
+    claims = (claim for _, claim in nodes[:_MOST_CLAIMS] if claim and folded.number_of_edges())
+    numbers = {claim: number for number, claim in enumerate(dict.fromkeys((*evidence, *claims)), 1)}
+    linked = [replace(node, claim=numbers.get(claim) if claim else None) for node, claim in nodes]
+    return FoldedGraph(tuple(linked), _edges(folded, linked, in_cycle), tuple(numbers))
 
 
 def _is_shown(graph: Graph, vertex: _Vertex, blame: dict[Actor, Blame]) -> bool:
@@ -61,9 +74,11 @@ def _arrows_in_cycles(graph: Graph, ids: dict[_Vertex, str]) -> Iterator[_Arrow]
     return ((ids[a], ids[b]) for a, b in graph.waits.graph.edges if part_of[a] == part_of[b])
 
 
-def _blocker_node(graph: Graph, actor: Actor, name: str) -> Node | None:
-    blocker = graph.facts.doing(actor).on
-    if blocker is None:
+def _blocker_node(graph: Graph, actors: list[Actor], name: str) -> Node | None:
+    """None unless each of them waits on such a thing."""
+    blocker = graph.facts.doing(actors[0]).on
+    others = (graph.facts.doing(actor).on for actor in actors)
+    if blocker is None or not all(other and blocker_label(other) == blocker_label(blocker) for other in others):
         return None
     return Node(name, _NODE_KINDS.get(blocker.kind, "lock"), blocker_label(blocker), blocker_detail(blocker))
 
@@ -120,7 +135,8 @@ def _fold(graph: Graph, vertices: list[_Vertex], blame: dict[Actor, Blame]) -> l
 def _likeness(graph: Graph, vertex: _Vertex, blame: dict[Actor, Blame]) -> tuple[Hashable, Hashable]:
     """What must be the same within one node, and what should be where there is room."""
     if isinstance(vertex, Op):
-        return (vertex.name, vertex.phase, vertex.group and vertex.group.description), vertex.seq
+        lacks_a_culprit = any(blame.get(member) == "culprit" for member in graph.waits.lacked_by(vertex))
+        return (vertex.name, vertex.phase, vertex.group and vertex.group.description, lacks_a_culprit), vertex.seq
     doing = graph.facts.doing(vertex)
     activity = None if doing.activity.state == "starting" else doing.activity
     blocker = doing.on and (doing.on.kind, doing.on.path, doing.on.holder and doing.on.holder.pid)
@@ -133,13 +149,11 @@ def _node(graph: Graph, name: str, kind: list[_Vertex], blame: dict[Actor, Blame
     if not actors:
         return _op_node(name, [vertex for vertex in kind if isinstance(vertex, Op)])
     label = sentence(name_actors(actors, graph.job.runtime.noun))
-    detail = doing_phrase(graph.facts.doing(actors[0]))
+    detail = shared_doing(map(graph.facts.doing, actors))
     return Node(name, "ranks", label, detail, blame.get(actors[0], "none"), tuple(actor.id for actor in actors))
 
 
 def _op_node(name: str, ops: list[Op]) -> Node:
-    first, groups, labels = ops[0], {op.group for op in ops}, set(map(op_label, ops))
-    detail = group_title(first.group) if first.group else ""
-    if len(groups) > 1:
-        detail = counted(len(groups), "group") + (f" ({first.group.description})" if first.group else "")
-    return Node(name, "collective", labels.pop() if len(labels) == 1 else op_name(first), detail)
+    first, labels = ops[0], set(map(op_label, ops))
+    groups = list(dict.fromkeys(op.group for op in ops if op.group))
+    return Node(name, "collective", labels.pop() if len(labels) == 1 else op_name(first), groups_title(groups))

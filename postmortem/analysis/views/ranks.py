@@ -10,10 +10,24 @@ from postmortem.analysis.graph import Graph
 from postmortem.analysis.views.verdict import ranks_of
 from postmortem.model.diagnosis import Blame, RankView, ShownFrame
 from postmortem.model.explanation import Explanation
-from postmortem.model.facts import Actor, Awaits, Doing, Ended, EndKind, Failed, GaveUp, Reason, Report
+from postmortem.model.facts import (
+    Actor,
+    Awaits,
+    Doing,
+    Ended,
+    EndKind,
+    Failed,
+    GaveUp,
+    Printed,
+    Reason,
+    Report,
+    Stepped,
+    Warned,
+)
 from postmortem.model.job import Rank
 from postmortem.model.reports import FailureKind
 from postmortem.wording.activities import doing_phrase
+from postmortem.wording.labels import broader_phrases
 from postmortem.wording.reports import last_words
 
 _SUSPECT: Blame = "suspect"
@@ -74,11 +88,14 @@ def _of_actor(doing: Doing, blame: Blame) -> RankView:
 
 def rank_views(facts: Facts, explanation: Explanation, blame: dict[Actor, Blame]) -> tuple[RankView, ...]:
     reports = _most_telling_reports(facts, explanation)
+    writers = {fact.actor for fact in (*facts.of(Stepped), *facts.of(Printed), *facts.set_aside)}
     views = []
     for actor in facts.ranks:
         if actor.rank:
             doing = facts.doing(actor)
             view = _as_reported(_as_seen(actor.rank, doing, blame.get(actor, "none")), doing, reports.get(actor))
+            if not doing.is_seen and actor in writers and actor not in reports:
+                view = replace(view, detail="seen only by its output", broader=("in an unknown state",))
             views.append(_as_failed(view, actor.rank, has_crashed=explanation.kind.outcome == "crash"))
     return tuple(views)
 
@@ -92,11 +109,12 @@ def _as_seen(rank: Rank, doing: Doing, blame: Blame) -> RankView:
         doing.activity.state,
         blame,
         doing_phrase(doing),
-        doing.place,
+        doing.location,
         rank.origin if rank.number is not None else "",
         shown(doing.stack),
         shown(doing.native.frames if doing.native else ()),
         doing.actor.title,
+        broader_phrases(doing),
     )
 
 
@@ -110,14 +128,14 @@ def _as_reported(view: RankView, doing: Doing, report: Report | None) -> RankVie
     if doing.pending and not isinstance(report, Failed):
         state, detail = view.state, f"timed out {view.detail}" if state == view.state else view.detail
     location = (isinstance(report, Failed) and report.location) or view.location or report.location
-    return replace(view, state=state, detail=detail, location=location)
+    return replace(view, state=state, detail=detail, location=location, broader=(words[1],))
 
 
 def _as_failed(view: RankView, rank: Rank, has_crashed: bool) -> RankView:
     if rank.process.fatal_signal and view.blame != "victim":
-        return replace(view, state="failed", detail=f"died of {rank.process.fatal_signal}")
+        return replace(view, state="failed", detail=f"died of {rank.process.fatal_signal}", broader=("failed",))
     if has_crashed and view.blame == "culprit" and view.state == "unknown":
-        return replace(view, state="failed", detail="failed first")
+        return replace(view, state="failed", detail="failed first", broader=("failed",))
     return view
 
 
@@ -133,5 +151,6 @@ def _most_telling_reports(facts: Facts, explanation: Explanation) -> dict[Actor,
         *facts.of(GaveUp),
         *facts.ended(EndKind.CLEANUP, EndKind.SIGTERM),
         *facts.of(Ended),
+        *facts.of(Warned),
     ]
     return {report.actor: report for report in reversed(reports) if last_words(report)}

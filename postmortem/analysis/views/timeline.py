@@ -14,7 +14,7 @@ from postmortem.model.facts import Ended, EndKind, Fact, Failed, GaveUp, Reason,
 from postmortem.model.reports import FailureKind
 from postmortem.wording.names import name_actors
 
-_Role = Literal["earlier", "first", "consequence"]
+_Role = Literal["earlier", "first", "alike", "consequence"]
 _MOST: dict[_Role, int] = {"earlier": 8, "first": 8, "consequence": 24}
 _VARYING = re.compile(r"0x[0-9a-f]+|\d+")
 _LATEST_DATE = 2e11
@@ -33,8 +33,12 @@ def timeline(graph: Graph, explanation: Explanation, calendar: Calendar) -> tupl
         return ()
     roles: dict[_Role, list[Report]] = {"earlier": earlier, "first": list(first), "consequence": rest}
     noun = facts.job.runtime.noun
+    lead = next((fact for fact in explanation.facts[:1] if fact in first), None)
+    groups = [(role, alike) for role, reports in roles.items() for alike in _folded(reports, role, lead)]
+    leading = next((alike for role, alike in groups if role == "first"), None)
     return tuple(
-        _moment(alike, role, noun, calendar) for role, reports in roles.items() for alike in _folded(reports, role)
+        _moment(alike, "alike" if role == "first" and alike is not leading else role, noun, calendar)
+        for role, alike in groups
     )
 
 
@@ -67,8 +71,8 @@ def _likeness(fact: Report) -> Hashable:
     return variety, fact.signal, fact.reporter
 
 
-def _folded(reports: list[Report], role: _Role) -> list[list[Report]]:
-    """Those that are alike together, each list with its earliest in front."""
+def _folded(reports: list[Report], role: _Role, lead: Fact | None) -> list[list[Report]]:
+    """Those that are alike together, each list with its earliest in front. What the verdict quotes leads all."""
     kinds: dict[Hashable, list[Report]] = {}
     for report in reports:
         kinds.setdefault(_likeness(report), []).append(report)
@@ -77,13 +81,18 @@ def _folded(reports: list[Report], role: _Role) -> list[list[Report]]:
     stamped = [group for group in groups if group[0].basis.time.is_exact]
     in_order = iter(sorted(stamped, key=lambda group: group[0].basis.time.seconds or 0))
     groups = [next(in_order) if group[0].basis.time.is_exact else group for group in groups]
+    groups = [sorted(group, key=lambda report: report is not lead) for group in groups]
+    groups.sort(key=lambda group: group[0] is not lead)
     return groups[-_MOST[role] :] if role == "earlier" else groups[: _MOST[role]]
 
 
 def _moment(alike: list[Report], role: _Role, noun: str, calendar: Calendar) -> Moment:
-    basis = alike[0].basis
-    who = name_actors(actors_of(alike), noun)
-    return Moment(_shown(basis.time, calendar), who, basis.text, role, basis.source, len(alike))
+    """A line names its own rank, pid and numbers, so it is given to its writer alone."""
+    basis, (writer, *others) = alike[0].basis, actors_of(alike)
+    tracebacks = sum(isinstance(report, Failed) and report.is_own_death for report in alike)
+    times = max(1 + len(others), tracebacks)
+    who, rest = name_actors([writer], noun), name_actors(others, noun)
+    return Moment(_shown(basis.time, calendar), who, basis.text, role, basis.source, times, rest)
 
 
 def _shown(time: Time, calendar: Calendar) -> str:

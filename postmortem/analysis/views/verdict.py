@@ -6,6 +6,7 @@ from itertools import starmap
 from postmortem.activity.frames import Stack
 from postmortem.activity.trainers import trainer_on
 from postmortem.analysis.graph import Graph
+from postmortem.analysis.views.action import action_for
 from postmortem.analysis.views.known_failure import known_failure_of
 from postmortem.knowledge import deepspeed
 from postmortem.model.diagnosis import HeldValue, PartingView, VariableView, Verdict
@@ -16,26 +17,29 @@ from postmortem.model.reports import Reporter
 from postmortem.wording.advice import next_steps_of
 from postmortem.wording.case import Case
 from postmortem.wording.claims import claims_of
+from postmortem.wording.labels import LABELS, whose_line
 from postmortem.wording.sentences import summary_of
 
 _ENOUGH = 16
 """How many stacks of each kind are searched for a trainer's frames."""
 
 
-def verdict_of(graph: Graph, explanation: Explanation) -> Verdict:
+def case_of(graph: Graph, explanation: Explanation) -> Case:
     runtime = graph.job.runtime
-    known = known_failure_of(graph, explanation)
-    frameworks = (*_trainers(graph, explanation), runtime.name)
-    case = Case(
+    return Case(
         explanation,
         runtime.noun,
-        frameworks,
+        (*_trainers(graph, explanation), runtime.name),
         graph.job.platforms,
-        known,
+        known_failure_of(graph, explanation),
         has_coordinator_ids=_has_coordinator_ids(graph, explanation),
         settings=graph.job.settings,
         is_over=graph.is_over,
     )
+
+
+def verdict_of(case: Case) -> Verdict:
+    explanation, known = case.explanation, case.known_failure
     culprits = ranks_of(explanation.culprits)
     return Verdict(
         explanation.kind.outcome,
@@ -51,6 +55,9 @@ def verdict_of(graph: Graph, explanation: Explanation) -> Verdict:
         next_steps=next_steps_of(case),
         known_failure=known.id if known else None,
         parting=_parting(case),
+        action=action_for(explanation, known),
+        label=LABELS.get(explanation.kind, ""),
+        located=whose_line(case),
     )
 
 

@@ -62,6 +62,7 @@ _MEMORY = (
         ),
         documented=f"{_TORCH}/issues/3477",
         example="RuntimeError: CUDA error: out of memory",
+        action="restart-elsewhere",
     ),
     KnownFailure(
         "garbage-size",
@@ -94,6 +95,7 @@ _SETUP = (
         ),
         documented=_CUDA_ERRORS,
         example="RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable",
+        action="restart-elsewhere",
     ),
     KnownFailure(
         "invalid-device-ordinal",
@@ -172,6 +174,7 @@ _SETUP = (
         documented=_CUDA_ERRORS,
         example="RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 803: system has unsupported display "
         "driver / cuda driver combination",
+        action="restart-elsewhere",
     ),
     KnownFailure(
         "gpu-fabric-manager",
@@ -185,6 +188,7 @@ _SETUP = (
         ),
         documented=f"{_TORCH}/issues/35710",
         example="RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 802: system not yet initialized",
+        action="restart-elsewhere",
     ),
     KnownFailure(
         "no-kernel-image",
@@ -321,6 +325,7 @@ _KERNELS = (
         documented=_CUDA_ERRORS,
         example="RuntimeError: CUDA error: unspecified launch failure",
         is_general=True,
+        action="investigate",
     ),
 )
 
@@ -413,6 +418,7 @@ _ROCM = (
         ),
         documented="https://github.com/ROCm/hip/issues/2097",
         example="Memory access fault by GPU node-5 (Agent handle: 0x1000) on address 0x2000. Reason: Unknown.",
+        action="fix",
     ),
     KnownFailure(
         "rocm-gpu-hang",
@@ -427,6 +433,7 @@ _ROCM = (
         ),
         documented="https://github.com/ROCm/legacy-rocm-build/issues/4021",
         example="HW Exception by GPU node-5 (Agent handle: 0x1000) reason :GPU Hang",
+        action="investigate",
     ),
     KnownFailure(
         "miopen-database",

@@ -86,6 +86,7 @@ ENTRIES = (
             _USE_LESS,
         ),
         documented=f"{_KUBERNETES}/concepts/scheduling-eviction/node-pressure-eviction.md",
+        action="restart",
     ),
     KnownFailure(
         "cgroup-memory-limit",
@@ -172,6 +173,7 @@ ENTRIES = (
         ),
         documented="https://github.com/huggingface/datasets/blob/main/src/datasets/utils/py_utils.py",
         example="RuntimeError: One of the subprocesses has abruptly died during map operation.",
+        action="investigate",
     ),
 )
 

@@ -93,6 +93,7 @@ ENTRIES = (
         documented=f"{_TRANSFORMERS}/utils/hub.py",
         example="OSError: We couldn't connect to 'https://huggingface.co' to load the files",
         is_general=True,
+        action="restart",
     ),
     KnownFailure(
         "hub-rate-limited",
@@ -107,6 +108,7 @@ ENTRIES = (
         documented=f"{_HUB}/utils/_http.py",
         example="huggingface_hub.errors.HfHubHTTPError: 429 Client Error: Too Many Requests for url: "
         "https://huggingface.co/api/models/ada/tiny-net",
+        action="restart",
     ),
     KnownFailure(
         "unknown-model-type",

@@ -21,6 +21,7 @@ ENTRIES = (
         documented=f"{_SOURCE}/fabric/plugins/environments/slurm.py",
         example="ValueError: You set `devices=4` in Lightning, but the number of tasks per node configured in SLURM "
         "`--ntasks-per-node=1` does not match.",
+        action="fix",
     ),
     KnownFailure(
         "lightning-too-few-gpus",

@@ -46,6 +46,7 @@ ENTRIES = (
         ),
         documented=f"{_TORCH}/torch/utils/data/dataloader.py",
         is_general=True,
+        action="investigate",
     ),
     KnownFailure(
         "loader-timeout",

@@ -33,6 +33,7 @@ ENTRIES = (
         ),
         documented=f"{_NCCL}/src/init.cc",
         example="Duplicate GPU detected : rank 2 and rank 0 both on CUDA device 1a000",
+        action="fix",
     ),
     KnownFailure(
         "nccl-first-collective-one-host",
@@ -75,6 +76,7 @@ ENTRIES = (
             "Or allow for it: pass `timeout=timedelta(hours=2)` to `init_process_group`. NCCL's default is 10 minutes.",
         ),
         documented=f"{_TORCH}/torch/distributed/distributed_c10d.py",
+        action="fix",
     ),
     KnownFailure(
         "nccl-no-interface",
@@ -87,6 +89,7 @@ ENTRIES = (
         ),
         documented=f"{_NCCL}/src/bootstrap.cc",
         example="bootstrap.cc:40 NCCL WARN Bootstrap : no socket interface found",
+        action="fix",
     ),
     KnownFailure(
         "nccl-bootstrap",
@@ -126,6 +129,7 @@ ENTRIES = (
         ),
         documented="https://github.com/NVIDIA/nccl/issues/426",
         example="NCCL WARN NET/IB : Got completion from peer 192.0.2.7<40001> with error 12, opcode 0, len 0",
+        action="restart",
     ),
     KnownFailure(
         "nccl-memlock",
@@ -143,6 +147,7 @@ ENTRIES = (
         ),
         documented=_NETWORK_GUIDE,
         example="NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory",
+        action="fix",
     ),
     KnownFailure(
         "nccl-ofi",
@@ -177,6 +182,7 @@ ENTRIES = (
         ),
         documented=f"{_NCCL}/src/transport/nvls.cc",
         example="Failed to bind NVLink SHARP (NVLS) Multicast memory of size 4096 : CUDA error 1 'invalid argument'.",
+        action="fix",
     ),
     KnownFailure(
         "nccl-peer-access",
@@ -189,6 +195,7 @@ ENTRIES = (
         ),
         documented=_GPU_GUIDE,
         example="NCCL WARN Cuda failure 217 'peer access is not supported between these two devices'",
+        action="fix",
     ),
     KnownFailure(
         "nccl-out-of-memory",
@@ -222,6 +229,7 @@ ENTRIES = (
         ),
         documented=f"{_TORCH}/torch/csrc/distributed/c10d/ProcessGroupNCCL.cpp",
         example="[Rank 3] ProcessGroupNCCL's watchdog got stuck for 480 seconds without making progress",
+        action="restart",
     ),
     KnownFailure(
         "nccl-error",
@@ -236,6 +244,7 @@ ENTRIES = (
         documented=f"{_NCCL}/src/init.cc",
         example="torch.distributed.DistBackendError: NCCL error in: NCCLUtils.cpp:90, unhandled system error",
         is_general=True,
+        action="investigate",
     ),
 )
 

@@ -63,6 +63,7 @@ ENTRIES = (
         documented=_EXCEPTIONS,
         example="ray.exceptions.ActorDiedError: The actor died unexpectedly before finishing this task.",
         is_general=True,
+        action="investigate",
     ),
     KnownFailure(
         "ray-socket-path",
@@ -109,6 +110,7 @@ ENTRIES = (
         example="rpc_client.h:200: Failed to connect to GCS within 60 seconds. GCS may have been killed. The program "
         "will terminate.",
         event=LostPeer,
+        action="restart",
     ),
 )
 

@@ -21,6 +21,7 @@ ENTRIES = (
         documented=f"{_TORCH}/torch/distributed/run.py",
         example="torch.distributed.DistNetworkError: The server socket has failed to listen on any local network "
         "address. port: 29500, useIpv6: false, code: -98, name: EADDRINUSE, message: address already in use",
+        action="restart",
     ),
     KnownFailure(
         "launcher-variables-missing",
@@ -44,6 +45,7 @@ ENTRIES = (
         documented=f"{_TORCH}/torch/distributed/rendezvous.py",
         example="ValueError: Error initializing torch.distributed using env:// rendezvous: environment variable RANK "
         "expected, but not set",
+        action="fix",
     ),
     KnownFailure(
         "process-group-missing",
@@ -95,6 +97,7 @@ ENTRIES = (
         documented=f"{_TORCH}/torch/csrc/distributed/c10d/socket.cpp",
         example="torch.distributed.DistNetworkError: The client socket has timed out after 600000ms while trying to "
         "connect to (node-a, 29500).",
+        action="restart",
     ),
     KnownFailure(
         "store-name-unresolved",
@@ -114,6 +117,7 @@ ENTRIES = (
         example="RuntimeError: The client socket has failed to connect to any network address of (node-[1-4], 29500). "
         "The IPv4 network addresses of (node-[1-4], 29500) cannot be retrieved (gai error: -2 - Name or service not "
         "known).",
+        action="fix",
     ),
     KnownFailure(
         "rendezvous-incomplete",
@@ -156,6 +160,7 @@ ENTRIES = (
         documented=f"{_TORCH}/torch/csrc/distributed/c10d/ProcessGroupGloo.hpp",
         example="RuntimeError: [enforce fail at gloo/transport/tcp/device.cc:84] ifa != nullptr. Unable to find "
         "address for: eth7",
+        action="fix",
     ),
     KnownFailure(
         "local-rank-flag",

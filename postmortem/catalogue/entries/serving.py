@@ -83,6 +83,7 @@ ENTRIES = (
         documented=f"{_VLLM}/blob/main/docs/usage/troubleshooting.md",
         example="RuntimeError: Engine core initialization failed. See root cause above.",
         is_general=True,
+        action="investigate",
     ),
     KnownFailure(
         "sglang-kv-cache",

@@ -90,6 +90,7 @@ ENTRIES = (
         ),
         documented="https://github.com/pytorch/pytorch/issues/173679",
         example="OSError: [Errno 116] Stale file handle",
+        action="restart",
     ),
     KnownFailure(
         "storage-io-error",
@@ -109,6 +110,7 @@ ENTRIES = (
         documented=f"{_PYTHON}/Doc/library/errno.rst",
         example="OSError: [Errno 5] Input/output error: '/mnt/data/shard-07.bin'",
         is_general=True,
+        action="restart",
     ),
     KnownFailure(
         "bucket-access-refused",

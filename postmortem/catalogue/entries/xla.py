@@ -69,6 +69,7 @@ _TPU = (
         ),
         documented=f"{_JAX_ISSUES}/10192",
         example="RuntimeError: TPU initialization failed: open(/dev/vfio/2): Device or resource busy",
+        action="investigate",
     ),
     KnownFailure(
         "tpu-slice-incomplete",
@@ -83,6 +84,7 @@ _TPU = (
         ),
         documented="https://github.com/pytorch/xla/issues/7939",
         example="RuntimeError: Unable to initialize backend 'tpu': INTERNAL: Failed to get global TPU topology.",
+        action="fix",
     ),
     KnownFailure(
         "tpu-initialisation",
@@ -97,6 +99,7 @@ _TPU = (
         documented=f"{_JAX_ISSUES}/13260",
         example="RuntimeError: UNKNOWN: TPU initialization failed: No such device",
         is_general=True,
+        action="investigate",
     ),
     KnownFailure(
         "tpu-core-halted",
@@ -119,6 +122,7 @@ _TPU = (
         documented=f"{_XLA}/docs/errors/error_0200.md",
         example="jax.errors.JaxRuntimeError: INTERNAL: Core halted unexpectedly: BoundsCheck 7",
         is_general=True,
+        action="investigate",
     ),
     KnownFailure(
         "tpu-launch-id",
@@ -197,6 +201,7 @@ _JAX_ITSELF = (
         ),
         documented=f"{_JAX}/distributed.py",
         example="DEADLINE_EXCEEDED: Barrier timed out. Barrier_id: PjRT_Client_Connect",
+        action="restart",
     ),
     KnownFailure(
         "jax-task-restarted",
@@ -210,6 +215,7 @@ _JAX_ITSELF = (
         ),
         documented=f"{_JAX}/distributed.py",
         example="ABORTED: /job:jax_worker/replica:0/task:3 unexpectedly tried to connect with a different incarnation.",
+        action="restart",
     ),
     KnownFailure(
         "jax-task-died",
@@ -225,6 +231,7 @@ _JAX_ITSELF = (
         documented=f"{_JAX}/distributed.py",
         example="UNAVAILABLE: The following tasks are unhealthy (stopped sending heartbeats):",
         is_general=True,
+        action="investigate",
     ),
     KnownFailure(
         "jax-non-addressable",
@@ -321,6 +328,7 @@ _PATHWAYS = (
         documented=f"{_XLA}/xla/python/ifrt_proxy/client/rpc_helper.cc",
         example="JaxRuntimeError: Connection to IFRT proxy server was terminated: UNAVAILABLE: Socket closed",
         event=LostPeer,
+        action="restart",
     ),
     KnownFailure(
         "pathways-compiler-lost",
@@ -337,6 +345,7 @@ _PATHWAYS = (
         "debug_logs/p35_r25_gsm8k_envelope.raw.log",
         example="jax.errors.JaxRuntimeError: ABORTED: Compilation service has crashed or shut down",
         event=LostPeer,
+        action="restart",
     ),
 )
 

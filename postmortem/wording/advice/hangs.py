@@ -205,7 +205,7 @@ ADVICE: Advice = {
     **dict.fromkeys(
         (FaultKind.NOT_SHUT_DOWN, FaultKind.STUCK_AT_EXIT),
         (
-            "The results are written, so it is safe to end the job once you have checked them.",
+            "Before you end the job, check that its results are whole: a thread that still runs may be writing them.",
             "Have every {noun} close its group or reach its exit, and end its threads and children first; see {place}.",
         ),
     ),

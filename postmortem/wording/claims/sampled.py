@@ -23,6 +23,7 @@ from postmortem.model.facts import (
     Watched,
     alike,
 )
+from postmortem.model.progress import Collective
 from postmortem.wording import rings
 from postmortem.wording.activities import other_end, side_threads
 from postmortem.wording.case import Case
@@ -50,6 +51,8 @@ def _whereabouts(case: Case, link: Support) -> Iterator[Claim]:
         first = doings[0]
         stack = first.stack or (first.native.frames if first.native else ())
         quote = (*first.basis.lines[: 1 if stack else None], *quote_stack(stack))
+        entry = first.pending[1] if first.pending else first.last_finished
+        quote = quote or _quote_entries([entry] if entry else ())
         if first.call_source and first.pending:
             yield Claim(f"{sentence(case.are_doing(doings))}.", first.call_source, quote_stack(first.pending[1].frames))
             text = f"The thread of {case.owners([first])} has gone on from that call, and is {at(location_of(stack))}."
@@ -84,8 +87,11 @@ def _still(case: Case, link: Support) -> Iterator[Claim]:
 
 
 def _quote_progress(fact: Reached) -> tuple[str, ...]:
-    entries = fact.group.recent[-3:]
-    return fact.basis.lines or tuple(f"{e.op} #{e.seq}: {'finished' if e.done else 'unfinished'}" for e in entries)
+    return fact.basis.lines or _quote_entries(fact.group.recent[-3:])
+
+
+def _quote_entries(entries: Iterable[Collective]) -> tuple[str, ...]:
+    return tuple(f"{entry.op} #{entry.seq}: {'finished' if entry.done else 'unfinished'}" for entry in entries)
 
 
 def _behind(case: Case, link: Support) -> Iterator[Claim]:

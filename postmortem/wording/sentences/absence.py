@@ -118,7 +118,9 @@ def _never_joined(case: Case) -> str:
 
 def _not_shut_down(case: Case) -> str:
     has = case.verb("has", "have")
-    return f"The work is done, but {case.who} {has} not shut down; {_victims_wait(case)}. {_whereabouts(case)}"
+    return (
+        f"The job is shutting down, but {case.who} {has} not come so far; {_victims_wait(case)}. {_whereabouts(case)}"
+    )
 
 
 def _silent(case: Case) -> str:

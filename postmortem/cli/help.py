@@ -1,0 +1,80 @@
+"""What `--help` prints: plain text, with each command's options in groups, and its examples."""
+
+from collections import defaultdict
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup
+
+_USAGE = {
+    "collect": "(--pid-all | --pid PID... | --match REGEX | --core FILE... | --logs PATH...) [OPTIONS]",
+    "report": "PATH... [OPTIONS]",
+    "bundle": "PATH... -o FILE.zip [OPTIONS]",
+    "explain": "[ID]",
+    "dedup": "[FILE]",
+    "run": "[OPTIONS] -- COMMAND...",
+    "watch": "(--pid-all | --pid PID... | --match REGEX) [OPTIONS]",
+    "doctor": "[OPTIONS]",
+}
+EXAMPLES = {
+    "postmortem": {"collect --pid-all": "while the job hangs", "report dumps/": "who is to blame, and why"},
+    "collect": {
+        "collect --pid-all": "the job on this host",
+        "collect --pid-all --slurm 4312": "on every node of a Slurm job",
+        "collect --logs job.log": "after it has died",
+    },
+    "report": {
+        "report dumps/ job.log": "the verdict, and report.html",
+        "report bad.log --against good.log": "and what differs from a good run",
+        "report dumps/ --fail-on hang,crash": "for a script",
+    },
+    "bundle": {"bundle dumps/ -o hang.zip": "to attach to an issue"},
+    "explain": {"explain port-in-use": "one failure", "explain": "the list"},
+    "dedup": {"dedup gdb.txt": "each distinct stack once"},
+    "run": {"run --stall 600 --kill -- torchrun train.py": "report and end it after 10 still minutes"},
+    "watch": {"watch --pid-all --stall 600": "a job that already runs"},
+    "doctor": {"doctor": "this host", "doctor --hosts a,b": "others"},
+}
+
+
+class Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [_USAGE[str(self.name)]]
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _write_help(self, ctx, formatter, {})
+
+
+class Group(TyperGroup):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["COMMAND [OPTIONS]"]
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        commands = [(name, command.help or "") for name, command in self.commands.items()]
+        _write_help(self, ctx, formatter, {"Commands": commands})
+
+
+def _write_help(command: Any, ctx: Any, formatter: Any, first: dict[str, list[tuple[str, str]]]) -> None:
+    command.format_usage(ctx, formatter)
+    formatter.write_paragraph()
+    formatter.write_text(command.help)
+    sections = defaultdict(list, first)
+    for parameter in command.get_params(ctx):
+        panel = getattr(parameter, "rich_help_panel", None)
+        is_argument = parameter.param_type_name == "argument"
+        sections["Arguments" if is_argument else panel or "Options"].append(_row(parameter, is_argument))
+    for title, rows in sections.items():
+        with formatter.section(title):
+            formatter.write_dl(rows)
+    with formatter.section("Examples"):
+        for line, purpose in EXAMPLES[command.name if ctx.parent else "postmortem"].items():
+            formatter.write(f"  postmortem {line}  # {purpose}\n")
+
+
+def _row(parameter: Any, is_argument: bool) -> tuple[str, str]:
+    if is_argument:
+        return parameter.metavar.strip("[]- "), parameter.help
+    names, default = ", ".join(sorted(parameter.opts, key=len)), parameter.default
+    if parameter.is_flag:
+        return names, parameter.help
+    shown = f"{default:g}" if isinstance(default, float) else default if isinstance(default, str | int) else None
+    return f"{names} {parameter.metavar}", parameter.help + (f" Default: {shown}." if shown else "")
