@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from ..knowledge import FRAMEWORKS
 from ..knowledge.framework import Functions
-from ..knowledge.python import STANDARD_MODULES
-from .frames import Frame, Stack, last_name
+from ..knowledge.python import PROCESS_START, STANDARD_MODULES
+from .frames import Frame, Stack, index_of, last_name
 
 _PACKAGES = frozenset(package for framework in FRAMEWORKS for package in framework.packages)
 _LAUNCHERS = frozenset(script for framework in FRAMEWORKS for script in framework.launchers)
@@ -77,13 +77,18 @@ def is_standard_library(file: str | None) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def user_indexes(stack: Stack) -> tuple[int, ...]:
-    """Where the user's frames are, innermost first."""
+    """Where the user's frames are, innermost first.
+
+    A forked process still has its parent's frames, with their loops and counters. They count only if it has no others.
+    """
     typed = _is_typed_program(stack)
-    return tuple(
+    users = tuple(
         index
         for index, frame in enumerate(stack)
         if not frame.native and (is_users_file(frame.file) or (typed and frame.file == _TYPED))
     )
+    fork = index_of(stack, PROCESS_START) or 0
+    return tuple(index for index in users if index < fork) or users
 
 
 def _is_typed_program(stack: Stack) -> bool:

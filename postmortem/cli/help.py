@@ -44,7 +44,7 @@ class Command(TyperCommand):
         _write_help(self, ctx, formatter, {})
 
 
-class Group(TyperGroup):
+class CommandGroup(TyperGroup):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["COMMAND [OPTIONS]"]
 

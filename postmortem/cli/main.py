@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from postmortem.cli.help import Command, Group
+from postmortem.cli.help import Command, CommandGroup
 from postmortem.model.errors import PostmortemError
 
 # Each is a function in the module of the same name.
@@ -16,7 +16,7 @@ COMMANDS = ("collect", "report", "bundle", "explain", "dedup", "run", "watch", "
 def _build(wanted: str | None) -> typer.Typer:
     """The application, with just the command that is called, so that no other's imports slow it."""
     app = typer.Typer(
-        cls=Group,
+        cls=CommandGroup,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,

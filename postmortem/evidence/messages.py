@@ -29,17 +29,17 @@ _SETTING = re.compile(r"(?i:version|driver).*|\b[A-Z]\w*_\w+(?:=| set by environ
 
 
 @dataclass
-class Messages:
+class MessageTally:
     kinds: dict[Hashable, OddMessage] = field(default_factory=dict)
     """The first of each kind, in the order in which they came."""
     is_cut: bool = False
 
 
-def messages_in(paths: Sequence[str], hosts: Iterable[str]) -> Messages:
+def messages_in(paths: Sequence[str], hosts: Iterable[str]) -> MessageTally:
     """`hosts` are names that do not make two messages differ."""
     names = sorted({re.sub(r"\d+", "", host) for host in hosts} - {""}, key=len, reverse=True)
     of_hosts = re.compile("|".join(rf"\b{re.escape(name)}(?![a-z])" for name in names) or "(?!)")
-    found, known = Messages(), dict[bytes, Hashable]()
+    found, known = MessageTally(), dict[bytes, Hashable]()
     counts: dict[Hashable, int] = {}
     for name, stream in reading.files(paths):
         for number, line in _lines(name, stream):

@@ -32,6 +32,7 @@ POOL_RESULTS = Mark("_chain_from_iterable_of_lists", "futures/process.py")
 SHARED_LOCK = re.compile(r"multiprocessing/synchronize|(?i:semlock)")
 """The file or the native function of a lock that works across processes."""
 THREAD_START = "_bootstrap"
+PROCESS_START = Mark("_bootstrap", "multiprocessing/process.py")
 UNNAMED_TASK = re.compile(r"(Task-\d+)?")
 UNRETRIEVED = "Task exception was never retrieved"
 

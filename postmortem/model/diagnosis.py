@@ -226,7 +226,7 @@ class JobView:
     summary: str
 
 
-class Change(NamedTuple):
+class Discrepancy(NamedTuple):
     """Something that is not as it was in a good run."""
 
     label: str
@@ -244,7 +244,7 @@ class OddMessage(NamedTuple):
 class RunComparison:
     """The job beside a good run."""
 
-    changes: tuple[Change, ...] = ()
+    changes: tuple[Discrepancy, ...] = ()
     only_bad: tuple[OddMessage, ...] = ()
     only_good: tuple[OddMessage, ...] = ()
     notes: tuple[str, ...] = ()

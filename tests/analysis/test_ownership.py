@@ -2,7 +2,8 @@
 
 import pytest
 
-from postmortem.activity.ownership import is_users_file
+from postmortem.activity.frames import Frame
+from postmortem.activity.ownership import is_users_file, user_frames
 
 
 @pytest.mark.parametrize(
@@ -39,3 +40,11 @@ def test_the_users_files(file):
 )
 def test_libraries_however_they_were_installed(file):
     assert not is_users_file(file)
+
+
+def test_the_frames_that_a_forked_process_inherited_count_only_if_it_has_no_others():
+    own, parents = Frame("train", "/job/fit.py", 22), Frame("<module>", "/job/fit.py", 27)
+    start = Frame("BaseProcess._bootstrap", "/usr/lib/python3.11/multiprocessing/process.py", 314)
+
+    assert user_frames((own, start, parents)) == (own,)
+    assert user_frames((start, parents)) == (parents,)

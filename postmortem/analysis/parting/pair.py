@@ -76,9 +76,14 @@ class Pair:
         return self.difference_in(loop.targets, frame)
 
     def difference_in(self, names: list[str], frame: Frame) -> int | None:
-        """Mine less theirs, for the first of `names` that is a whole number on both."""
+        """Mine less theirs, for the first of `names` that is a whole number on both.
+
+        One that is each rank's own number may be that of a loop which forked them.
+        """
         mine, theirs = (whole_numbers(values_in(doing, frame)) for doing in (self.mine, self.theirs))
-        return next((mine[name] - theirs[name] for name in names if name in mine and name in theirs), None)
+        pairs = ((mine[name], theirs[name]) for name in names if name in mine and name in theirs)
+        ranks = self.mine.actor.number, self.theirs.actor.number
+        return next((pair[0] - pair[1] for pair in pairs if pair != ranks), None)
 
     def are_in_rival_branches(self, here: Frame, there: Frame) -> bool:
         forks = (each for each in self.statements_in(there) if each.kind == "if")

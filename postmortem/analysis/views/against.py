@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
-from postmortem.model.diagnosis import Change, Diagnosis, OddMessage, RunComparison
+from postmortem.model.diagnosis import Diagnosis, Discrepancy, OddMessage, RunComparison
 from postmortem.wording.english import counted
 from postmortem.wording.hosts import steady
 
@@ -56,11 +56,11 @@ def _settings(diagnosis: Diagnosis) -> dict[Hashable, dict[str, list[str]]]:
 
 def _settings_that_differ(
     bad: Mapping[Hashable, dict[str, list[str]]], good: Mapping[Hashable, dict[str, list[str]]]
-) -> Iterator[Change]:
+) -> Iterator[Discrepancy]:
     for label in sorted({*bad, *good} if bad and good else (), key=lambda label: (str(label).isupper(), str(label))):
         mine, theirs = bad.get(label, {}), good.get(label, {})
         if mine.keys() != theirs.keys():
-            yield Change(str(label), _values(mine), _values(theirs))
+            yield Discrepancy(str(label), _values(mine), _values(theirs))
 
 
 def _values(hosts_by_value: Mapping[str, list[str]]) -> str:
@@ -74,7 +74,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + f" and {rest:,} more" * (rest > 0) or _ABSENT
 
 
-def _command(bad: Diagnosis, good: Diagnosis) -> Iterator[Change]:
+def _command(bad: Diagnosis, good: Diagnosis) -> Iterator[Discrepancy]:
     """Each stretch of words that differs, with the option that it belongs to."""
     if not (bad.commands and good.commands) or set(bad.commands) == set(good.commands):
         return
@@ -82,16 +82,16 @@ def _command(bad: Diagnosis, good: Diagnosis) -> Iterator[Change]:
     for tag, start, end, their_start, their_end in difflib.SequenceMatcher(None, mine, theirs).get_opcodes():
         if tag != "equal":
             parts = " ".join(mine[start:end]), " ".join(theirs[their_start:their_end])
-            yield Change("command line", *(part or _ABSENT for part in parts))
+            yield Discrepancy("command line", *(part or _ABSENT for part in parts))
 
 
-def _size_and_hosts(bad: Diagnosis, good: Diagnosis) -> Iterator[Change]:
+def _size_and_hosts(bad: Diagnosis, good: Diagnosis) -> Iterator[Discrepancy]:
     """A log need not name every rank, so only captures are counted."""
     if bad.captured and good.captured and len(bad.ranks) != len(good.ranks):
-        yield Change("ranks", f"{len(bad.ranks):,}", f"{len(good.ranks):,}")
+        yield Discrepancy("ranks", f"{len(bad.ranks):,}", f"{len(good.ranks):,}")
     mine, theirs = set(bad.named_hosts), set(good.named_hosts)
     if mine and theirs and mine != theirs:
-        yield Change("hosts that the other lacks", _some(sorted(mine - theirs)), _some(sorted(theirs - mine)))
+        yield Discrepancy("hosts that the other lacks", _some(sorted(mine - theirs)), _some(sorted(theirs - mine)))
 
 
 def _only_in(mine: _Messages, theirs: _Messages) -> list[OddMessage]:

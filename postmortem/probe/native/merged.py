@@ -25,6 +25,7 @@ _LIBRARIES, _LIBRARY_ROOM = 0x1000_0000_0000, 1 << 33
 _STACKS, _STACK_ROOM = 0x2000_0000_0000, 1 << 24
 _ALIGNMENT = 64
 _GUESSES = 6
+_CODE_BLOCK = 1024
 _VDSO = "[vdso]"
 
 
@@ -137,6 +138,15 @@ class MergedProcess:
                 self.registers[-1][MACHINE.frame_pointer] = moved.get(frame, frame)
             self._numbers[shape.digest()] = list(range(first, len(self.registers) + 1))
         return self._numbers[shape.digest()]
+
+    def code(self) -> list[tuple[int, bytes]]:
+        """The instructions around each address that a stack or a register holds."""
+        return [
+            (library.base + start, data)
+            for library in self.libraries.values()
+            for start in sorted({(each + step) & -_CODE_BLOCK for each in library.addresses for step in (-8, 8)})
+            if (data := library.file.read(start, _CODE_BLOCK))
+        ]
 
     def _move_code_pointers(self, layout: CodeLayout, words: list[int]) -> dict[int, int]:
         signed = {word: word & MACHINE.address_mask for word in words[bisect.bisect(words, MACHINE.address_mask) :]}

@@ -74,8 +74,10 @@ class Unwinder:
     def unwind(self, gdb_path: str, seconds: float) -> tools.ToolOutput:
         deadline, frugal = time.monotonic() + seconds, limits.spare_bytes() < _BYTES_FOR_DEBUG_INFO
         libraries = list(self.merged.libraries.values())
+        # On AArch64 gdb takes a frame whose code it cannot read for a stub, and ignores its unwind record.
+        memory = self.merged.memory + (self.merged.code() if machines.MACHINE is machines.AARCH64 else [])
         with contextlib.ExitStack() as stack:
-            core = stack.enter_context(private_file(elfwrite.core(self.merged.registers, self.merged.memory)))
+            core = stack.enter_context(private_file(elfwrite.core(self.merged.registers, memory)))
             stand_ins = {
                 library: stack.enter_context(private_file([]))
                 for library in libraries
