@@ -339,3 +339,14 @@ def test_the_holder_of_a_file_lock_is_named():
     graph = graph_of(waiting(*OTHERS), blocked, Holds(RANKS[0], SAMPLED, "/data/cache.lock"))
 
     assert "The lock is held by rank 0" in verdict_of(case_of(graph, explain(graph))).summary
+
+
+@pytest.mark.parametrize(("earlier", "words"), [((), "not to the code"), (("b",), "rank 2 launched a graph that")])
+def test_an_earlier_graph_that_may_be_in_flight_is_told_of_and_blames_nobody(earlier, words):
+    queues = [InFlight(RANKS[n], SAMPLED, DeviceQueue(33, ("a", *earlier * (n == 2)), 0)) for n in range(4)]
+    graph = graph_of([doing(n, Act.DEVICE) for n in range(4)], queues)
+
+    explanation = explain(graph)
+
+    assert not explanation.culprits
+    assert words in verdict_of(case_of(graph, explanation)).summary

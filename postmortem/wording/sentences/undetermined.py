@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from postmortem.model.facts import CoverageFlaw, Covered, Doing, Ended, GaveUp, Printed, RunState, Stepped, Watched
+from postmortem.model.facts import CoverageFlaw, Covered, Doing, Ended, GaveUp, InFlight, Printed, RunState, Stepped, Watched
 from postmortem.model.faults import FaultKind
 from postmortem.wording.activities import activity_phrase
 from postmortem.wording.case import Case
@@ -36,6 +36,15 @@ def _unexplained_wait(case: Case) -> str:
 
 
 def _stuck_program(case: Case) -> str:
+    queues = case.facts(InFlight)
+    everyones = {graph for fact in queues[:1] for graph in fact.queue.graphs}
+    everyones.intersection_update(*(fact.queue.graphs for fact in queues))
+    if odd := [fact for fact in queues if not everyones.issuperset(fact.queue.candidates)]:
+        return (
+            f"All {counted(len(queues), case.noun)} last launched the same program, and their devices do not finish. "
+            f"Before it, {case.owners(odd)} launched a graph that others lack. If that one is still in flight, it "
+            "is the cause; if not, suspect a device or a link."
+        )
     return (
         f"All {counted(len(case.explanation.victims), case.noun)} have launched the same program, and it does not "
         "finish. That points to a device or a link and not to the code, and the hosts cannot tell to which."
