@@ -72,11 +72,12 @@ class Host:
 
 
 class Cluster:
-    def __init__(self, box):
+    def __init__(self, box, has_postmortem=False):
         if os.geteuid():
             runtimes.unavailable("sshd needs real root")
         runtimes.program("sshd")
         self.box, self.hosts = box, {}
+        self._hidden = "/mnt" if has_postmortem else ROOT
         box.folder.chmod(0o755)
         for key in ("host-key", "key"):
             subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", box.folder / key], check=True)
@@ -118,7 +119,7 @@ class Cluster:
         for file, text in files.items():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / file).write_text(text)
-        boot = ["sh", HERE / "host_init.sh", inside, hostname or name, ROOT, quirks]
+        boot = ["sh", HERE / "host_init.sh", inside, hostname or name, self._hidden, quirks]
         started = self.box.start(["unshare", "--pid", "--fork", "--mount", "--uts", *boot], log=f"{name}.log")
         started.wait_for_output("Server listening")
         started.wait_for_output("process 1 is")

@@ -42,8 +42,8 @@ AS_A_RANK = "RANK=$SLURM_PROCID WORLD_SIZE=$SLURM_NTASKS MASTER_ADDR=127.0.0.1 M
 
 
 class Slurm:
-    def __init__(self, box):
-        self.box, self.cluster = box, Cluster(box)
+    def __init__(self, box, has_postmortem=False):
+        self.box, self.cluster = box, Cluster(box, has_postmortem)
         (box.folder / "slurm.conf").write_text(CONFIGURATION)
         # This plugin touches no cgroup until it is asked to. The nodes could not reach the machine's anyway.
         (box.folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
@@ -91,6 +91,13 @@ def slurm(tmp_path_factory):
         wait_for(lambda: len(list(box.folder.glob("ready/*"))) == 3, "the job to hang", timeout=PATIENCE)
         await_stillness(box)
         yield slurm
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """An idle cluster whose nodes have postmortem."""
+    with Sandbox(tmp_path_factory.mktemp("slurm"), host="login") as box:
+        yield Slurm(box, has_postmortem=True)
 
 
 def processes(dumps):
@@ -159,10 +166,11 @@ def test_a_job_that_does_not_run_is_explained(slurm):
 @pytest.mark.parametrize(
     ("error", "hosts"), [("CUDA error: uncorrectable ECC error encountered", ["n1", "n2"]), ("bad label", ["n1"])]
 )
-def test_the_recipe_requeues_a_job_away_from_its_bad_host_and_no_other_job(slurm, error, hosts):
+def test_the_recipe_requeues_a_job_away_from_its_bad_host_and_no_other_job(installed, error, hosts):
+    slurm = installed
     ran_on = slurm.box.folder / "ran-on"
     ran_on.write_text("")
-    source = "import os; host = os.uname()[1]; print(host, file=open('ran-on', 'a'))\n"
+    source = "import os, time; host = os.uname()[1]; print(host, file=open('ran-on', 'a')); time.sleep(5)\n"
     (slurm.box.folder / "fails.py").write_text(f"{source}if host == 'n1': raise RuntimeError({error!r})")
     path = {"PATH": f"{Path(POSTMORTEM).parent}:{SAFE_ENVIRONMENT['PATH']}"}
     recipe = ROOT / "docs" / "recipes" / "requeue.sbatch"
