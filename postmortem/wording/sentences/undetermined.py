@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from postmortem.model.facts import CoverageFlaw, Covered, Doing, Ended, GaveUp, InFlight, Printed, RunState, Stepped, Watched
+from postmortem.model.facts import (
+    CoverageFlaw,
+    Covered,
+    Doing,
+    Ended,
+    GaveUp,
+    InFlight,
+    Printed,
+    RunState,
+    Stepped,
+    Watched,
+)
 from postmortem.model.faults import FaultKind
 from postmortem.wording.activities import activity_phrase
 from postmortem.wording.case import Case
