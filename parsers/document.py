@@ -4,15 +4,15 @@ A module of this package offers one as `DOCUMENT`, and is then found without bei
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from postmortem.model.findings import Finding
 
 HEAD_BYTES = 4096
 
 
-@dataclass(frozen=True, slots=True)
-class DocumentFormat:
+class DocumentFormat(Struct, frozen=True):
     name: str
     recognises: Callable[[bytes], bool]
     """Given the first `HEAD_BYTES` of a file."""

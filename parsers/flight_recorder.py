@@ -1,6 +1,5 @@
 """PyTorch's Flight Recorder dumps, as a pickle or as JSON. The rank is only in the file's name."""
 
-import gc
 import json
 import re
 from collections.abc import Iterator
@@ -46,18 +45,12 @@ def _recognises(head: bytes) -> bool:
 
 
 def _parse(data: bytes, name: str) -> Iterator[Finding]:
-    # The collector would walk the fresh containers again and again, and find nothing.
-    collecting = gc.isenabled()
-    gc.disable()
     try:
         groups = _groups(of_type(_load(data), dict))
     except KeyError as error:
         raise ValueError(f"it lacks {error}") from error
     except (TypeError, AttributeError, RecursionError) as error:
         raise ValueError("it is not built like one") from error
-    finally:
-        if collecting:
-            gc.enable()
     if groups:
         yield Progress(ProcessIds(), Source(name), torch.RECORDER, groups)
     else:

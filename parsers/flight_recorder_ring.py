@@ -1,7 +1,8 @@
 """The entries of a Flight Recorder dump, cut down to what a verdict needs of each group."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from postmortem.activity.frames import Frame, Stack
 from postmortem.model.progress import Collective
@@ -18,8 +19,7 @@ _BATCH_END = "coalesced"
 _HAS_STARTED: dict[object, bool] = {"scheduled": False, "started": True}
 
 
-@dataclass(slots=True)
-class Track:
+class Track(Struct):
     """One group's entries, taken newest first."""
 
     name: str

@@ -1,7 +1,8 @@
 """gdb's backtraces, of a live process or a core: `thread apply all bt`, plain `bt`, and `py-bt`."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from postmortem.activity.frames import Frame
 from postmortem.model.common import ProcessIds
@@ -30,8 +31,7 @@ _PY_BT = "Traceback (most recent call first):"
 _WHOLE_THREAD = re.compile(rb"(?:#[0-9][^\n\r]*\n)+(?:\n(?=Thread )|(?=\[Inferior)|\n?\Z)")
 
 
-@dataclass(slots=True)
-class _Session:
+class _Session(Struct):
     """What is known of the run of gdb that a stream shows."""
 
     frame: str = ""

@@ -1,7 +1,8 @@
 """NCCL RAS's status as text. It lists only communicators whose counts differ, and in each only the outliers."""
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from postmortem.model.common import Gap, Source
 from postmortem.parsers.nccl_ras_counts import RasCommunicator, Silent, findings
@@ -23,8 +24,7 @@ _MOST_LINES_BETWEEN = 30
 _MOST_RANKS = 1 << 17
 
 
-@dataclass(slots=True)
-class _Tally:
+class _Tally(Struct):
     """One kind of collective in one communicator."""
 
     listed: dict[int, int] = field(default_factory=dict)

@@ -4,7 +4,8 @@ RAS numbers ranks within a communicator. Those of one that spans the whole job a
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from postmortem.knowledge.nccl import COMMUNICATOR
 from postmortem.model.common import Gap, ProcessIds, Source
@@ -24,8 +25,7 @@ ORIGIN = "NCCL RAS"
 _MOST_NAMED = 8
 
 
-@dataclass(slots=True)
-class RasCommunicator:
+class RasCommunicator(Struct):
     name: str
     source: Source
     size: int = 0

@@ -1,7 +1,8 @@
 """`/proc/PID/status` as pasted: whole, or just the lines that `grep` left of it."""
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from postmortem.model.common import ProcessIds, Source
 from postmortem.model.system import ProcessFacts, ProcessState
@@ -16,8 +17,7 @@ _WANTED = ("Tgid", "Pid", "PPid", "TracerPid", "NSpid", "VmRSS")
 _BEFORE_STATE = ("Name:", "Umask:")
 
 
-@dataclass(slots=True)
-class _Status:
+class _Status(Struct):
     who: ProcessIds
     source: Source
     state: str

@@ -1,8 +1,9 @@
 """The Python processes in a pasted `ps` or `top`."""
 
 import re
-from dataclasses import dataclass, field
 from itertools import islice
+
+from msgspec import Struct, field
 
 from postmortem.model.common import ProcessIds, Source
 from postmortem.model.system import ProcessFacts, ProcessState, Task
@@ -40,8 +41,7 @@ _MAX_ROWS = 20_000
 _PATIENCE = 2
 
 
-@dataclass(slots=True)
-class _Table:
+class _Table(Struct):
     columns: list[str]
     place: ProcessIds
     rows: dict[int, list[tuple[Source, dict[str, str]]]] = field(default_factory=dict)

@@ -1,7 +1,8 @@
 """The lines below a message that belong to it: native frames, and JAX's and Horovod's lists of who is missing."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Frame
 from postmortem.model.events import (

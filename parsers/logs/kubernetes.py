@@ -4,9 +4,10 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from typing import Any
+
+from msgspec.structs import replace
 
 from postmortem.model.common import ProcessIds, Source
 from postmortem.model.events import (

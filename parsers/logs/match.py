@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from postmortem.model.clock import Stamp
 from postmortem.model.common import ProcessIds

@@ -1,7 +1,9 @@
 """Messages that run over several lines."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Frame
 from postmortem.model.events import (
@@ -41,8 +43,7 @@ _MOST_DETAILS = 5
 _NCCL_REASON = "Last error:"
 
 
-@dataclass(slots=True)
-class Message:
+class Message(Struct):
     """An event whose next lines may yet add to it."""
 
     event: Event

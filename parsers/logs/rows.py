@@ -47,7 +47,7 @@ class Row:
         self.generic: bool = implied.pop("generic", False)
         self.implied = implied
         for name in (*_GROUP_NAME.findall(pattern), *implied):
-            if name not in _FOR_ANY_EVENT and _field_for(name) not in event.__dataclass_fields__:
+            if name not in _FOR_ANY_EVENT and _field_for(name) not in event.__struct_fields__:
                 raise TypeError(f"The row for {self.triggers[0]!r} gives {name}, which {event.__name__} lacks.")
 
 

@@ -1,7 +1,9 @@
 """Python's tracebacks: chained, interleaved, cut off, without their indentation, or as IPython and rich draw them."""
 
 import re
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Frame, holds
 from postmortem.knowledge.torch import SPAWN_JOIN
@@ -143,8 +145,7 @@ def _indent(text: str) -> int:
     return len(text) - len(text.lstrip(" "))
 
 
-@dataclass(slots=True)
-class Traceback:
+class Traceback(Struct):
     """The tracebacks that are open in one stream. Without prefixes, several processes may write theirs at once."""
 
     heard: int

@@ -2,8 +2,9 @@
 
 import io
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from postmortem.model.common import Source
 from postmortem.model.findings import Finding

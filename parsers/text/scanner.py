@@ -5,9 +5,10 @@ A module of this package offers a subclass of `Scanner` as `SCANNER`, and is the
 
 import re
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar, Protocol
+
+from msgspec import Struct
 
 from postmortem.model.clock import Stamp
 from postmortem.model.common import ProcessIds, Source
@@ -18,8 +19,7 @@ Stream = tuple[str, ...]
 """The prefixes that say who wrote a line, outermost first. Empty where it has none."""
 
 
-@dataclass(slots=True)
-class Line:
+class Line(Struct):
     """What one writer wrote at once. A line of the file holds several where it was redrawn or interleaved."""
 
     text: str

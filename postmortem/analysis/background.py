@@ -1,7 +1,8 @@
 """The evidence that belongs beside any explanation: what the watcher and the recorder saw, and what was set aside."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.facts.index import hosts_of, last_step, latest
 from postmortem.analysis.graph import Graph

@@ -1,6 +1,6 @@
 """The waits for results that lead from the job's driver, or from its ranks, to the trouble."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Frame
 from postmortem.analysis.graph import Graph

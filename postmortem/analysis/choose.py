@@ -1,7 +1,8 @@
 """Chooses between the explanations. Nothing else ranks them, and the order in which they come does not matter."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.graph import Graph
 from postmortem.analysis.graph.consequences import accounts_for

@@ -1,6 +1,6 @@
 """What sets the culprits of a hang apart from their peers: the values that differ, and what they alone printed."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from postmortem.analysis.graph import Graph
 from postmortem.analysis.parting.differences import differences, sole_setting

@@ -1,7 +1,8 @@
 """A diagnosis, with what sets its job apart from a good run."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.views.against import compared
 from postmortem.api.diagnose import diagnose

@@ -1,6 +1,6 @@
 """Which job a report is on, where several were alive together."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from postmortem.analysis.diagnose import diagnose_job
 from postmortem.evidence.join import join

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from typing import Annotated, Any
 
 import typer
+from msgspec import structs
 
 from postmortem.api.collect import Check, Options
 from postmortem.api.fleet import Host, Targets, collect_pod, examine_pod, fold
@@ -137,7 +138,9 @@ def _alike_failures(hosts: Iterable[Host]) -> list[Gap]:
         if host.failure:
             groups.setdefault((host.failure.why.replace(host.name, ""), host.failure.remedy), []).append(host)
     return [
-        replace(group[0].failure, what=f"{'Hosts' if group[1:] else 'Host'} {fold(host.name for host in group)}")
+        structs.replace(
+            group[0].failure, what=f"{'Hosts' if group[1:] else 'Host'} {fold(host.name for host in group)}"
+        )
         for group in groups.values()
         if group[0].failure
     ]
@@ -152,7 +155,7 @@ def _alike_gaps(hosts: Iterable[Host]) -> list[Gap]:
     for group in groups.values():
         (_, first), *others = group.items()
         likewise = f", and likewise on {fold(name for name, _ in others)}" if others else ""
-        told.append(replace(first, what=first.what + likewise))
+        told.append(structs.replace(first, what=first.what + likewise))
     return told
 
 

@@ -1,5 +1,6 @@
 """The `postmortem` command."""
 
+import gc
 import importlib
 import os
 import sys
@@ -47,8 +48,11 @@ def _options(
 
 
 def main() -> None:
+    wanted = sys.argv[1] if len(sys.argv) > 1 else None
+    if wanted == "report":
+        gc.disable()  # It frees next to nothing in a report's short life, and would take a fifth of a small one's time.
     try:
-        _build(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="postmortem")
+        _build(wanted)(prog_name="postmortem")
     except PostmortemError as error:
         from postmortem.cli.messages import say
 
@@ -58,3 +62,5 @@ def main() -> None:
     except BrokenPipeError:
         # The reader has all that it wanted. Without this, Python complains again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        gc.freeze()  # Or Python searches all objects for cycles as it exits.

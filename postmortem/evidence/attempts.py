@@ -1,7 +1,8 @@
 """Tells the jobs and attempts in a dump folder apart."""
 
 import time
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from postmortem.evidence.captured import with_descendants
 from postmortem.model.job import Process
@@ -11,8 +12,7 @@ _JOB_VARIABLES = ("TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "MASTER_PORT")
 _CLOCK_SLACK_SECONDS = 60.0
 
 
-@dataclass(eq=False)
-class Attempt:
+class Attempt(Struct, eq=False):
     """The ranks that ran together; or the driver of a Ray job that has none."""
 
     members: list[Process] = field(default_factory=list)

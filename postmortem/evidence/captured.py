@@ -1,6 +1,6 @@
 """Builds processes from the captures of a dump folder."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from postmortem.evidence.filing import AboutProcess, add_to_process, add_to_sample
 from postmortem.model.common import ProcessIds, Source
@@ -15,8 +15,7 @@ _SAME_START_SECONDS = 2.0
 _AFTER_ALL_SAMPLES = 1 << 30
 
 
-@dataclass(eq=False)
-class CaptureFindings:
+class CaptureFindings(Struct, eq=False):
     """What one capture's folder holds."""
 
     place: Place

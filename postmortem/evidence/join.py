@@ -1,8 +1,9 @@
 """Joins what the parsers found into one job."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from postmortem.evidence.attempts import Attempt, split_attempts, were_seen_together, with_relatives
 from postmortem.evidence.captured import CaptureFindings, close_folders

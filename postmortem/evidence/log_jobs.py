@@ -1,8 +1,10 @@
 """Tells apart the jobs whose logs lie in one folder: by their ids, by time, and by ranks that are claimed twice."""
 
 import re
-from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from postmortem.evidence.events.clock import JobClock
 from postmortem.model.clock import DAY
@@ -22,8 +24,7 @@ _NUMBER = re.compile(r"(\d+)")
 _SECONDS_BETWEEN_RUNS = 60.0
 
 
-@dataclass(eq=False)
-class LoggedJob:
+class LoggedJob(Struct, eq=False):
     """The logs of one job, and what would set another's apart from them."""
 
     files: list[ParsedFile] = field(default_factory=list)

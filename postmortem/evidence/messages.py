@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import IO
+
+from msgspec import Struct, field
 
 from postmortem.evidence import reading
 from postmortem.evidence.other_files import is_source
@@ -28,8 +29,7 @@ _SETTING = re.compile(r"(?i:version|driver).*|\b[A-Z]\w*_\w+(?:=| set by environ
 """From here on a line's numbers are what it has to say."""
 
 
-@dataclass
-class MessageTally:
+class MessageTally(Struct):
     kinds: dict[Hashable, OddMessage] = field(default_factory=dict)
     """The first of each kind, in the order in which they came."""
     is_cut: bool = False

@@ -1,7 +1,8 @@
 """What every kind of evidence has: where it stands in the input, and whom it is about."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 
 class Source(NamedTuple):
@@ -34,8 +35,7 @@ class ProcessIds(NamedTuple):
     """A Slurm task or MPI rank. It is the global rank only where each task is one rank, and not an agent."""
 
 
-@dataclass(frozen=True, slots=True)
-class Identity:
+class Identity(Struct, frozen=True):
     """A statement that these numbers belong to one process."""
 
     who: ProcessIds
@@ -47,8 +47,7 @@ class Identity:
     """Where the rank is `jax.process_index()`: the number by which JAX's coordinator knows the process."""
 
 
-@dataclass(frozen=True, slots=True)
-class Gap:
+class Gap(Struct, frozen=True):
     """Something that we could not see, and how to get it."""
 
     what: str

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from postmortem.activity.frames import Frame
 from postmortem.knowledge.acts import State
@@ -53,8 +54,7 @@ def is_report(head: bytes) -> bool:
     return _REPORT_START.match(head) is not None
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(Struct, frozen=True):
     text: str
     source: Source
     quote: tuple[str, ...] = ()
@@ -74,8 +74,7 @@ class VariableView(NamedTuple):
     """The rarest first."""
 
 
-@dataclass(frozen=True, slots=True)
-class PartingView:
+class PartingView(Struct, frozen=True):
     """The statement at which the ranks went apart."""
 
     frame: Frame
@@ -84,8 +83,7 @@ class PartingView:
     values: tuple[VariableView, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     outcome: Outcome
     cause: Cause
     confidence: Confidence
@@ -117,8 +115,7 @@ class ShownFrame(NamedTuple):
     """Whether it is the user's own code."""
 
 
-@dataclass(frozen=True, slots=True)
-class RankView:
+class RankView(Struct, frozen=True):
     id: str
     number: int | None
     host: str | None
@@ -139,8 +136,7 @@ class RankView:
     """Ever vaguer forms of `detail`, for when it is told together with others."""
 
 
-@dataclass(frozen=True, slots=True)
-class StackGroup:
+class StackGroup(Struct, frozen=True):
     """The threads that share one stack, in the last sample."""
 
     kind: StackKind
@@ -155,8 +151,7 @@ class StackGroup:
     """Whether they are asyncio's tasks, and no threads."""
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(Struct, frozen=True):
     """A node of the wait-for graph, with what is alike already folded into it."""
 
     id: str
@@ -169,8 +164,7 @@ class Node:
     """Which of the verdict's claims bears it out, counting from 1."""
 
 
-@dataclass(frozen=True, slots=True)
-class Edge:
+class Edge(Struct, frozen=True):
     """`waiter` waits for `awaited`; both are node ids."""
 
     waiter: str
@@ -180,8 +174,7 @@ class Edge:
     in_cycle: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Position:
+class Position(Struct, frozen=True):
     value: int
     ranks: str
     """Ready to show: "ranks 0-4, 6-127"."""
@@ -190,8 +183,7 @@ class Position:
     detail: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class ProgressView:
+class ProgressView(Struct, frozen=True):
     """Who stands at which number, furthest first."""
 
     title: str
@@ -200,8 +192,7 @@ class ProgressView:
     positions: tuple[Position, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Moment:
+class Moment(Struct, frozen=True):
     """One entry of a crash's timeline, its repeats folded."""
 
     time: str
@@ -217,8 +208,7 @@ class Moment:
     """Who else reported the same, in words of their own."""
 
 
-@dataclass(frozen=True, slots=True)
-class JobView:
+class JobView(Struct, frozen=True):
     id: str
     command: str
     outcome: Outcome
@@ -240,8 +230,7 @@ class OddMessage(NamedTuple):
     times: int
 
 
-@dataclass(frozen=True, slots=True)
-class RunComparison:
+class RunComparison(Struct, frozen=True):
     """The job beside a good run."""
 
     changes: tuple[Discrepancy, ...] = ()
@@ -251,8 +240,7 @@ class RunComparison:
     """What could not be compared, or was left out."""
 
 
-@dataclass(frozen=True, slots=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True):
     verdict: Verdict
     noun: Noun = "rank"
     """What this job's users call a rank."""

@@ -2,8 +2,10 @@
 
 import enum
 from collections.abc import Hashable
-from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from postmortem.activity.frames import Stack
 from postmortem.model.clock import Stamp, Time
@@ -61,8 +63,7 @@ class Placement(NamedTuple):
 NO_PLACEMENT = Placement()
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(Struct, frozen=True):
     who: ProcessIds
     """Whom it is about, which for a launcher's line is not the writer."""
     source: Source
@@ -129,19 +130,17 @@ class Event:
 
 
 _Kind = TypeVar("_Kind", bound=Event)
-_COMMON = tuple(field.name for field in fields(Event))
 
 
 def recast(event: Event, kind: type[_Kind], **changes: Any) -> _Kind:
     """The same lines, as an event of another kind."""
-    return kind(**{name: getattr(event, name) for name in _COMMON} | changes)
+    return replace(kind(*astuple(event)[: len(Event.__struct_fields__)]), **changes)
 
 
 # A process failed, or was made to.
 
 
-@dataclass(frozen=True, slots=True)
-class Failure(Event):
+class Failure(Event, frozen=True):
     KIND: ClassVar[FailureKind]
     trait: FailureTrait | None = None
     program: str | None = None
@@ -154,13 +153,11 @@ class Failure(Event):
         return self.trait
 
 
-@dataclass(frozen=True, slots=True)
-class Raised(Failure):
+class Raised(Failure, frozen=True):
     KIND = FailureKind.EXCEPTION
 
 
-@dataclass(frozen=True, slots=True)
-class Crash(Failure):
+class Crash(Failure, frozen=True):
     """A death by a signal."""
 
     KIND = FailureKind.SIGNAL
@@ -173,42 +170,36 @@ class Crash(Failure):
         return self.signal == "SIGABRT" and (self.trait is not FailureTrait.CHECK_FAILED or self.is_echo)
 
 
-@dataclass(frozen=True, slots=True)
-class HostOom(Failure):
+class HostOom(Failure, frozen=True):
     KIND = FailureKind.HOST_OOM
     during_run: bool = False
     """Whether a counter is known to have risen while the job ran."""
 
 
-@dataclass(frozen=True, slots=True)
-class DeviceOom(Failure):
+class DeviceOom(Failure, frozen=True):
     KIND = FailureKind.DEVICE_OOM
 
 
-@dataclass(frozen=True, slots=True)
-class DeviceFault(Failure):
+class DeviceFault(Failure, frozen=True):
     KIND = FailureKind.DEVICE_FAULT
     xid: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Mismatch(Failure):
+class Mismatch(Failure, frozen=True):
     KIND = FailureKind.MISMATCH
     own_call: str | None = None
     peer: int | None = None
     peers_call: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class TransportError(Failure):
+class TransportError(Failure, frozen=True):
     KIND = FailureKind.TRANSPORT
 
 
 # A process waited for others.
 
 
-@dataclass(frozen=True, slots=True)
-class Wait(Event):
+class Wait(Event, frozen=True):
     missing: tuple[int, ...] = ()
     """The ranks that it calls dead or missing."""
     lists_missing: bool = False
@@ -219,8 +210,7 @@ class Wait(Event):
     """The rank that came first."""
 
 
-@dataclass(frozen=True, slots=True)
-class CollectiveWait(Wait):
+class CollectiveWait(Wait, frozen=True):
     """One that may tell a collective's number, and the counters of its group."""
 
     seq: int | None = None
@@ -228,8 +218,7 @@ class CollectiveWait(Wait):
     completed: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Timeout(CollectiveWait):
+class Timeout(CollectiveWait, frozen=True):
     of: TimeoutOf = TimeoutOf.COLLECTIVE
     op: str | None = None
     numel: int | None = None
@@ -242,26 +231,22 @@ class Timeout(CollectiveWait):
         return self.of
 
 
-@dataclass(frozen=True, slots=True)
-class DumpSignal(CollectiveWait):
+class DumpSignal(CollectiveWait, frozen=True):
     """A rank prints its counters because another has timed out."""
 
 
-@dataclass(frozen=True, slots=True)
-class Aborted(CollectiveWait):
+class Aborted(CollectiveWait, frozen=True):
     """A runtime gives up, for a reason that stands elsewhere."""
 
 
-@dataclass(frozen=True, slots=True)
-class StartupFailure(Wait):
+class StartupFailure(Wait, frozen=True):
     @property
     def is_stale(self) -> bool:
         """Whether more ranks joined than the job has: a restart found the last attempt's keys in the store."""
         return bool(self.arrived and self.placement.world and self.arrived > self.placement.world)
 
 
-@dataclass(frozen=True, slots=True)
-class LostPeer(Wait):
+class LostPeer(Wait, frozen=True):
     by_heartbeat: bool = False
 
     @property
@@ -269,8 +254,7 @@ class LostPeer(Wait):
         return self.by_heartbeat
 
 
-@dataclass(frozen=True, slots=True)
-class Stall(Wait):
+class Stall(Wait, frozen=True):
     """A warning that something takes long."""
 
     on: StallOn = StallOn.ABSENT_DEVICE
@@ -282,8 +266,7 @@ class Stall(Wait):
         return self.on
 
 
-@dataclass(frozen=True, slots=True)
-class Resumed(Event):
+class Resumed(Event, frozen=True):
     """It takes back a `Stall`."""
 
     on: StallOn = StallOn.ABSENT_DEVICE
@@ -296,14 +279,12 @@ class Resumed(Event):
 # A process, or the job, was ended.
 
 
-@dataclass(frozen=True, slots=True)
-class Ending(Event):
+class Ending(Event, frozen=True):
     status: int | None = None
     """An exit status that stands for no signal."""
 
 
-@dataclass(frozen=True, slots=True)
-class Terminated(Ending):
+class Terminated(Ending, frozen=True):
     """A scheduler or a launcher says that the job was ended from outside."""
 
     reason: EndReason | None = None
@@ -315,28 +296,24 @@ class Terminated(Ending):
         return self.reason
 
 
-@dataclass(frozen=True, slots=True)
-class Interrupt(Ending):
+class Interrupt(Ending, frozen=True):
     """Ctrl-C."""
 
 
-@dataclass(frozen=True, slots=True)
-class Sigterm(Ending):
+class Sigterm(Ending, frozen=True):
     """One process got a signal that asks it to end."""
 
     child_pid: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Cleanup(Ending):
+class Cleanup(Ending, frozen=True):
     """A launcher ends the rest."""
 
     has_failed: bool = False
     """Whether some process on its host would not end, even by SIGKILL."""
 
 
-@dataclass(frozen=True, slots=True)
-class Relay(Ending):
+class Relay(Ending, frozen=True):
     """A launcher's own exception about its children."""
 
     broken_pool: bool = False
@@ -346,8 +323,7 @@ class Relay(Ending):
         return self.broken_pool
 
 
-@dataclass(frozen=True, slots=True)
-class Exit(Ending):
+class Exit(Ending, frozen=True):
     """How a process ended, and no more."""
 
 
@@ -363,8 +339,7 @@ class JoinStage(enum.Enum):
     CONNECTED = enum.auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Member(Event):
+class Member(Event, frozen=True):
     """A process exists, or has a place in the job."""
 
     stage: JoinStage | None = None
@@ -376,18 +351,15 @@ class Member(Event):
         return self.stage
 
 
-@dataclass(frozen=True, slots=True)
-class Start(Event):
+class Start(Event, frozen=True):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Restart(Event):
+class Restart(Event, frozen=True):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Step(Event):
+class Step(Event, frozen=True):
     number: int | None = None
     epoch: int | None = None
     total: int | None = None
@@ -403,18 +375,15 @@ class Step(Event):
         return None if self.number is None else (self.label, self.number)
 
 
-@dataclass(frozen=True, slots=True)
-class Output(Event):
+class Output(Event, frozen=True):
     """An ordinary line: the last before some trouble or the log's end, or one that shows when the job was alive."""
 
 
-@dataclass(frozen=True, slots=True)
-class Retry(Event):
+class Retry(Event, frozen=True):
     """The job has caught an exception, and tries again."""
 
 
-@dataclass(frozen=True, slots=True)
-class Launch(Event):
+class Launch(Event, frozen=True):
     """A process has launched a collective, by NCCL's own list of calls."""
 
     seq: int = 0
@@ -423,8 +392,7 @@ class Launch(Event):
     members: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Finished(Event):
+class Finished(Event, frozen=True):
     of: FinishOf = FinishOf.PROCESS
 
     @property
@@ -432,13 +400,11 @@ class Finished(Event):
         return self.of
 
 
-@dataclass(frozen=True, slots=True)
-class Remark(Event):
+class Remark(Event, frozen=True):
     """A message that looks like a failure and is none."""
 
 
-@dataclass(frozen=True, slots=True)
-class BootClock(Event):
+class BootClock(Event, frozen=True):
     """It ties the kernel's stamps to the calendar."""
 
     epoch: int = 0

@@ -1,8 +1,9 @@
 """Why a job is as it is: what the explainers offer, and what the wording is made from."""
 
 import enum
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
+
+from msgspec import Struct, field
 
 from postmortem.activity.frames import Frame
 from postmortem.model.diagnosis import Confidence
@@ -87,8 +88,7 @@ class Doubt(enum.Enum):
     """Ray has printed one line for several ranks'."""
 
 
-@dataclass(eq=False, slots=True)
-class Group:
+class Group(Struct, eq=False):
     name: str
     description: str = ""
     backend: str = ""
@@ -105,8 +105,7 @@ class Group:
 Phase = Literal["work", "startup", "shutdown"]
 
 
-@dataclass(eq=False, slots=True)
-class Op:
+class Op(Struct, eq=False):
     """Something that needs other ranks: a collective, a send or a receive, a rendezvous."""
 
     name: str = ""
@@ -198,8 +197,7 @@ class Support(NamedTuple):
     """Whom it is about, where that is not those whose facts they are."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Explanation:
+class Explanation(Struct, frozen=True, kw_only=True):
     kind: FaultKind
     root: Trouble | None
     """None where it finds no trouble."""

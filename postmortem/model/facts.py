@@ -3,10 +3,12 @@
 Each fact is about one actor, and knows where the input bears it out.
 """
 
+import dataclasses
 import enum
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from postmortem.activity.classify import Activity
 from postmortem.activity.frames import Frame, Stack
@@ -33,8 +35,7 @@ from postmortem.model.system import Task
 from postmortem.model.waits import ClusterStatus
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Actor:
+class Actor(Struct, frozen=True, eq=False):
     """A rank, or another process, thread or task that the evidence speaks of. There is one object for each."""
 
     id: str
@@ -77,8 +78,7 @@ class Basis(NamedTuple):
     """The next few lines of its stream, in which a message may go on."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Fact:
+class Fact(Struct, frozen=True, eq=False):
     actor: Actor
     basis: Basis
 
@@ -109,8 +109,7 @@ class BlockerKind(enum.Enum):
     PIPE_READER = enum.auto()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Blocker:
+class Blocker(Struct, frozen=True, eq=False):
     """What a rank waits on, other than its peers."""
 
     kind: BlockerKind
@@ -157,8 +156,7 @@ class Observation(NamedTuple):
     has_native_stack: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Doing(Fact):
+class Doing(Fact, frozen=True, eq=False):
     activity: Activity
     python: Thread | None = None
     native: Thread | None = None
@@ -252,8 +250,7 @@ def alike(doings: Iterable[Doing]) -> list[list[Doing]]:
     return sorted(kinds.values(), key=lambda kind: -len(kind))
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Holds(Fact):
+class Holds(Fact, frozen=True, eq=False):
     """It holds the lock on a file."""
 
     path: str | None
@@ -269,8 +266,7 @@ class Unanswered(enum.Enum):
     """A task that has not begun, as it lacks a worker or its arguments."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Awaits(Fact):
+class Awaits(Fact, frozen=True, eq=False):
     """It waits for what other actors, threads or tasks are to give."""
 
     on: tuple[Actor, ...]
@@ -281,8 +277,7 @@ class Awaits(Fact):
     """Whether it is a task, and waits for the thread of its event loop, which stays in one task."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Scheduled(Fact):
+class Scheduled(Fact, frozen=True, eq=False):
     """What its cluster has, and what waits for a share of that."""
 
     status: ClusterStatus
@@ -293,8 +288,7 @@ class Scheduled(Fact):
 # How far it has come.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Reached(Fact):
+class Reached(Fact, frozen=True, eq=False):
     group: GroupProgress
     is_whole_record: bool = True
     """Whether its source would show every unfinished operation of this rank, in every group and in their order."""
@@ -308,8 +302,7 @@ class Reached(Fact):
     """Whether the watchdog that keeps this record is blocked, so that the GPU may be further than it says."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class InFlight(Fact):
+class InFlight(Fact, frozen=True, eq=False):
     """The programs on its device."""
 
     queue: DeviceQueue
@@ -330,7 +323,7 @@ class Quantity(enum.Enum):
     SETTING = enum.auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Signature:
     """A collective call, by the parts of it that are compared."""
 
@@ -338,12 +331,11 @@ class Signature:
     elements: int | None = None
     dtype: str = ""
     seq: int | None = None
-    shapes: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
+    shapes: tuple[tuple[int, ...], ...] = dataclasses.field(default=(), compare=False)
     """Only shown: a collective does not mind how its elements are laid out."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Value(Fact):
+class Value(Fact, frozen=True, eq=False):
     quantity: Quantity
     value: Hashable
     name: str = ""
@@ -351,8 +343,7 @@ class Value(Fact):
     """For a variable: whose it is."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class RingValue(Value):
+class RingValue(Value, frozen=True, eq=False):
     """What a core did where the recorded cores went apart."""
 
     entries: tuple[RingEntry, ...] = ()
@@ -365,15 +356,13 @@ class RingValue(Value):
         return self.entries[-1]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Recorded(Fact):
+class Recorded(Fact, frozen=True, eq=False):
     """The last few things that a core did."""
 
     entries: tuple[RingEntry, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Advanced(Fact):
+class Advanced(Fact, frozen=True, eq=False):
     """A number changed while we looked."""
 
     before: int
@@ -383,16 +372,14 @@ class Advanced(Fact):
     group: str = ""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Compiled(Fact):
+class Compiled(Fact, frozen=True, eq=False):
     """Its process made new graphs while we looked."""
 
     counts: tuple[int, ...]
     """How many, between each two samples."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Recompiles(Fact):
+class Recompiles(Fact, frozen=True, eq=False):
     """One line still makes a new graph on most passes."""
 
     entries: tuple[RingEntry, ...]
@@ -401,8 +388,7 @@ class Recompiles(Fact):
     """Its last two batches, where their shapes keep changing."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Stepped(Fact):
+class Stepped(Fact, frozen=True, eq=False):
     """It logged a step, or drew a progress bar."""
 
     number: int | None = None
@@ -428,16 +414,14 @@ class Stepped(Fact):
         return self.number is not None and self.epoch is not None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Printed(Fact):
+class Printed(Fact, frozen=True, eq=False):
     """An ordinary line of its output."""
 
 
 # What was reported.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Report(Fact):
+class Report(Fact, frozen=True, eq=False):
     """Something that happened, as the process, its launcher or its host tells it."""
 
     reporter: Reporter = Reporter.SELF
@@ -466,8 +450,7 @@ class Reason(enum.Enum):
     UNSTATED = enum.auto()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class GaveUp(Report):
+class GaveUp(Report, frozen=True, eq=False):
     reason: Reason = Reason.TIMEOUT
     of: TimeoutOf | None = None
     missing: tuple[Actor, ...] = ()
@@ -483,8 +466,7 @@ class GaveUp(Report):
     """For how long it had waited."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Failed(Report):
+class Failed(Report, frozen=True, eq=False):
     kind: FailureKind = FailureKind.EXCEPTION
     trait: FailureTrait | None = None
     exception_type: str = ""
@@ -533,8 +515,7 @@ class EndKind(enum.Enum):
     FINISHED = enum.auto()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Ended(Report):
+class Ended(Report, frozen=True, eq=False):
     kind: EndKind = EndKind.EXIT
     status: int | None = None
     reason: EndReason | None = None
@@ -548,8 +529,7 @@ class Ended(Report):
     is_unkillable: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Warned(Report):
+class Warned(Report, frozen=True, eq=False):
     """A warning that something takes long, which was never taken back."""
 
     on: StallOn = StallOn.ABSENT_DEVICE
@@ -570,8 +550,7 @@ class CoverageFlaw(enum.Enum):
     ABORTED = enum.auto()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Covered(Fact):
+class Covered(Fact, frozen=True, eq=False):
     """The input has the place where a rank would have reported a wait, and it has not. Only so is silence evidence."""
 
     flaw: CoverageFlaw | None = None
@@ -587,8 +566,7 @@ class RunState(enum.Enum):
     SUCCEEDED = enum.auto()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Watched(Fact):
+class Watched(Fact, frozen=True, eq=False):
     """What `run` or `watch` knew of the job."""
 
     state: RunState

@@ -1,6 +1,6 @@
 """What a parser may yield."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from postmortem.model.common import Gap, Identity
 from postmortem.model.events import Event
@@ -34,8 +34,7 @@ Finding = (
 )
 
 
-@dataclass(slots=True)
-class ParsedFile:
+class ParsedFile(Struct):
     name: str
     """As in `Source.file`: `/`-separated, and starting with the last part of the PATH that the user gave."""
     findings: list[Finding]

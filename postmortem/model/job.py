@@ -1,7 +1,8 @@
 """The evidence on one job, joined: who is which rank."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from postmortem.knowledge.framework import Role
 from postmortem.model.clock import Calendar
@@ -15,8 +16,7 @@ from postmortem.model.system import Capture, HostFacts, OutputTail, ProcessState
 from postmortem.model.waits import ClusterStatus, ProcessWaits, RayWorker
 
 
-@dataclass(slots=True)
-class Sample:
+class Sample(Struct):
     """All that was seen of one process at one moment."""
 
     time: float | None = None
@@ -33,8 +33,7 @@ class Sample:
     waits: ProcessWaits | None = None
 
 
-@dataclass(slots=True, eq=False)
-class Process:
+class Process(Struct, eq=False):
     who: ProcessIds
     source: Source
     role: Role = "rank"
@@ -55,7 +54,7 @@ class Process:
     versions: dict[str, str] = field(default_factory=dict)
     samples: list[Sample] = field(default_factory=list)
     """Oldest first."""
-    children: list["Process"] = field(default_factory=list, repr=False)
+    children: list["Process"] = field(default_factory=list)
 
     @property
     def python_threads(self) -> list[Thread]:
@@ -71,8 +70,7 @@ class Process:
         return next((sample.native for sample in reversed(self.samples) if sample.native), [])
 
 
-@dataclass(slots=True, eq=False)
-class Rank:
+class Rank(Struct, eq=False):
     """A process, or one replica thread of a process."""
 
     id: str
@@ -101,8 +99,7 @@ class HostEntry(NamedTuple):
     """Whether its time, its program or its job's id shows that it is not about this job."""
 
 
-@dataclass(slots=True)
-class Job:
+class Job(Struct):
     id: str = ""
     others: list[str] = field(default_factory=list)
     """The ids of the other jobs and attempts in the input, newest first."""

@@ -1,7 +1,8 @@
 """How far the members of a communicator have come, where only their launches are counted, kind by kind."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.knowledge import torch
 from postmortem.model.progress import Collective, GroupProgress

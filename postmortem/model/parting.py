@@ -2,8 +2,9 @@
 
 import enum
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from postmortem.activity.frames import Frame
 from postmortem.model.common import Source
@@ -46,8 +47,7 @@ class Printout(NamedTuple):
     """False where several ranks write to its file, and it bears no label."""
 
 
-@dataclass(frozen=True, slots=True)
-class Parting:
+class Parting(Struct, frozen=True):
     """Seen from the rank that went astray."""
 
     kind: PartingKind

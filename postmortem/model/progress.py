@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from postmortem.activity.frames import Stack
 from postmortem.model.common import ProcessIds, Source
@@ -40,8 +41,7 @@ class Collective(NamedTuple):
         return math.prod(self.shapes[0]) if self.shapes else self.stated_elements
 
 
-@dataclass(frozen=True, slots=True)
-class GroupProgress:
+class GroupProgress(Struct, frozen=True):
     """One process's view of one group."""
 
     name: str
@@ -87,8 +87,7 @@ class Communicator(NamedTuple):
     launches: Mapping[str, int]
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(Struct, frozen=True):
     """One process's groups, at one moment."""
 
     who: ProcessIds
@@ -121,8 +120,7 @@ class DeviceQueue(NamedTuple):
         return self.graphs[: self.in_flight or 0]
 
 
-@dataclass(frozen=True, slots=True)
-class Counters:
+class Counters(Struct, frozen=True):
     """Numbers that rise as a process works."""
 
     who: ProcessIds
@@ -139,8 +137,7 @@ class Counters:
     queue: DeviceQueue | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class PoolResult:
+class PoolResult(Struct, frozen=True):
     """How one task of torch_xla's thread pool or process pool has ended, which the pool has not yet told."""
 
     who: ProcessIds
@@ -156,8 +153,7 @@ class PoolResult:
     """A replica thread's global ordinal."""
 
 
-@dataclass(frozen=True, slots=True)
-class Uncaught:
+class Uncaught(Struct, frozen=True):
     """The exception that ended a script whose process lives on, in an exit hook or waiting for its threads."""
 
     who: ProcessIds
@@ -184,8 +180,7 @@ class TrainerState(NamedTuple):
     """Whether its data gave no batch for the next."""
 
 
-@dataclass(frozen=True, slots=True)
-class Variables:
+class Variables(Struct, frozen=True):
     """What the job's own frames held."""
 
     who: ProcessIds

@@ -1,8 +1,9 @@
 """What `run`, `watch` and the torch_xla recorder kept while the job ran."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from postmortem.activity.frames import Frame, Stack
 from postmortem.model.common import ProcessIds, Source
@@ -10,8 +11,7 @@ from postmortem.model.common import ProcessIds, Source
 _LEAST_WAIT = 2.0
 
 
-@dataclass(frozen=True, slots=True)
-class MemoryCurve:
+class MemoryCurve(Struct, frozen=True):
     who: ProcessIds
     source: Source
     points: tuple[tuple[float, int], ...]
@@ -19,8 +19,7 @@ class MemoryCurve:
     limit_bytes: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
+class Run(Struct, frozen=True):
     """What one `run` or `watch` knew of its job when it wrote a capture. Times are seconds since the epoch."""
 
     id: str
@@ -69,8 +68,7 @@ class RingEntry(NamedTuple):
     """What its thread used during a call in which the process compiled."""
 
 
-@dataclass(frozen=True, slots=True)
-class CoreLog:
+class CoreLog(Struct, frozen=True):
     """What the torch_xla recorder kept of one core. `who.rank` is the core's ordinal."""
 
     who: ProcessIds

@@ -1,8 +1,9 @@
 """Stacks, as any tool printed them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from postmortem.activity.frames import Stack
 from postmortem.model.common import ProcessIds, Source
@@ -10,8 +11,7 @@ from postmortem.model.common import ProcessIds, Source
 StackKind = Literal["python", "native"]
 
 
-@dataclass(slots=True)
-class Thread:
+class Thread(Struct):
     kind: StackKind
     """`python` also where native frames are mixed in, as by `py-spy --native`."""
     frames: Stack
@@ -32,8 +32,7 @@ class Thread:
     """Its frames as the tool printed them. Only in verbatim reading, for the first thread of a file with this stack."""
 
 
-@dataclass(slots=True)
-class StackDump:
+class StackDump(Struct):
     """One tool's look at the threads of one process."""
 
     who: ProcessIds

@@ -1,8 +1,9 @@
 """What the operating system says of processes and hosts, and what a capture says of itself."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from postmortem.model.common import ProcessIds, Source
 from postmortem.model.progress import DeadTask
@@ -11,8 +12,7 @@ from postmortem.model.statements import Statement
 Status = Literal["seen", "gone", "refused", "not-tried"]
 
 
-@dataclass(frozen=True, slots=True)
-class ProcessFacts:
+class ProcessFacts(Struct, frozen=True):
     """What does not change from one sample to the next. A process may have several, each with a part."""
 
     who: ProcessIds
@@ -30,8 +30,7 @@ class ProcessFacts:
     """Of `python`, `torch`, `torch_xla`, `libtpu`, `jax`, `nccl` and the like."""
 
 
-@dataclass(frozen=True, slots=True)
-class Task:
+class Task(Struct, frozen=True):
     """One thread, as `/proc` shows it."""
 
     tid: int
@@ -55,8 +54,7 @@ class Task:
     """Seconds until that call gives up, at most. None: never, or not known."""
 
 
-@dataclass(frozen=True, slots=True)
-class ProcessState:
+class ProcessState(Struct, frozen=True):
     """One look at a process through `/proc` or `ps`, taken before we paused it in any way."""
 
     who: ProcessIds
@@ -75,8 +73,7 @@ class ProcessState:
     """The files that it has locked."""
 
 
-@dataclass(frozen=True, slots=True)
-class HostFacts:
+class HostFacts(Struct, frozen=True):
     host: str
     source: Source
     facts: Mapping[str, str]
@@ -85,8 +82,7 @@ class HostFacts:
     """In the job's cgroup, or where it has died, the collector's. They have no time, and may be an earlier run's."""
 
 
-@dataclass(frozen=True, slots=True)
-class SourceLines:
+class SourceLines(Struct, frozen=True):
     """Lines of the job's own code, around the places where its stacks stand."""
 
     file: str
@@ -101,8 +97,7 @@ class OutputLine(NamedTuple):
     """By its own label."""
 
 
-@dataclass(frozen=True, slots=True)
-class OutputTail:
+class OutputTail(Struct, frozen=True):
     """The last lines of a file that some of a host's processes print to."""
 
     host: str
@@ -112,8 +107,7 @@ class OutputTail:
     dead_threads: tuple[DeadTask, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Capture:
+class Capture(Struct, frozen=True):
     """A manifest: one call on one host."""
 
     host: str

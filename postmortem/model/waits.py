@@ -1,8 +1,9 @@
 """What threads and asyncio's tasks wait for, and what a Ray cluster can schedule. `schema/waits.py` has the keys."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from postmortem.model.common import ProcessIds, Source
 from postmortem.model.progress import DeadTask
@@ -27,8 +28,7 @@ class ThreadEnd(NamedTuple):
     pthread: int
 
 
-@dataclass(frozen=True, slots=True)
-class PlacementGroup:
+class PlacementGroup(Struct, frozen=True):
     """A placement group of Ray's."""
 
 
@@ -52,8 +52,7 @@ class AsyncTask(NamedTuple):
     """The pthread id of the thread that is running a task of its loop."""
 
 
-@dataclass(frozen=True, slots=True)
-class ProcessWaits:
+class ProcessWaits(Struct, frozen=True):
     who: ProcessIds
     source: Source
     ray: RayWorker | None
@@ -73,8 +72,7 @@ class Demand(NamedTuple):
     is_placement_group: bool
 
 
-@dataclass(frozen=True, slots=True)
-class ClusterStatus:
+class ClusterStatus(Struct, frozen=True):
     source: Source
     nodes: int
     total: Mapping[str, float]

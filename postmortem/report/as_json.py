@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+
+from msgspec.structs import asdict
 
 from postmortem.activity.frames import Frame
 from postmortem.model.diagnosis import OddMessage, PartingView, RunComparison, ShownFrame, StackGroup, Verdict

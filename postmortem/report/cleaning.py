@@ -1,8 +1,9 @@
 """Makes a diagnosis fit to show. Every format is rendered from the result, so none can miss a string."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from postmortem.model.diagnosis import Claim, Diagnosis
 from postmortem.report.hosts import mentioned_hosts
@@ -31,11 +32,11 @@ def clean(diagnosis: Diagnosis, redactor: Redactor) -> Diagnosis:
         return Claim(copy(old.text), copy(old.source), tuple(lines(list(old.quote))))
 
     copy = _Copier(lambda text: shown(redactor.text(text)))
-    verdict = copy(dataclasses.replace(diagnosis.verdict, evidence=()))
+    verdict = copy(replace(diagnosis.verdict, evidence=()))
     numbers = sorted(diagnosis.code)
-    return dataclasses.replace(
-        copy(dataclasses.replace(diagnosis, named_hosts=(), code={}, environment={})),
-        verdict=dataclasses.replace(verdict, evidence=tuple(map(claim, diagnosis.verdict.evidence))),
+    return replace(
+        copy(replace(diagnosis, named_hosts=(), code={}, environment={})),
+        verdict=replace(verdict, evidence=tuple(map(claim, diagnosis.verdict.evidence))),
         code=dict(zip(numbers, lines([diagnosis.code[number] for number in numbers]), strict=True)),
         environment=_clean_environment(diagnosis.environment, copy, lambda *pair: shown(redactor.value(*pair))),
     )
@@ -101,5 +102,5 @@ class _Copier:
             return self._tuples[id(value)][1]
         if isinstance(value, Mapping):
             return {self._copy(key): self._copy(item) for key, item in value.items()}
-        fields = {name: getattr(value, name) for name in value.__dataclass_fields__}
+        fields = {name: getattr(value, name) for name in value.__struct_fields__}
         return type(value)(**{name: old if name in _FIXED_WORDS else self._copy(old) for name, old in fields.items()})

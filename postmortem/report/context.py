@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from postmortem.model.common import ProcessIds
 from postmortem.model.diagnosis import Blame, Diagnosis, RankView, StackGroup
@@ -33,8 +34,7 @@ class Cohort(NamedTuple):
         return wording.all_doing(self.ranks)
 
 
-@dataclass(frozen=True)
-class ReportContext:
+class ReportContext(Struct, frozen=True, dict=True):
     diagnosis: Diagnosis
     generator: str
     """Our name and version."""

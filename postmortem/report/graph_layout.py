@@ -3,10 +3,11 @@
 import textwrap
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from postmortem.model.diagnosis import Edge, Node
 from postmortem.report.context import BLAME_ORDER
@@ -41,8 +42,7 @@ class Arrow(NamedTuple):
     path: str
 
 
-@dataclass(frozen=True)
-class Drawing:
+class Drawing(Struct, frozen=True):
     width: int
     height: int
     boxes: list[Box]

@@ -3,8 +3,10 @@
 import bisect
 import math
 import time
-from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from postmortem.model.diagnosis import RankView
 from postmortem.model.recorded import MemoryCurve
@@ -29,8 +31,7 @@ class ChartLine(NamedTuple):
     label_y: float | None = None
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(Struct, frozen=True):
     lines: list[ChartLine]
     sizes: list[tuple[float, str]]
     times: list[tuple[float, str]]

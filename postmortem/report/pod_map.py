@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from postmortem.knowledge.acts import State
 from postmortem.model.diagnosis import RankView
@@ -68,8 +69,7 @@ class Highlight(NamedTuple):
     leftwards: bool
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True):
     """One mark a rank. `paths` are in cells' units, to be drawn at `scale`; all else is in pixels."""
 
     width: int
@@ -83,8 +83,7 @@ class Field:
     margin: int = _MARGIN
 
 
-@dataclass(frozen=True)
-class PodMap:
+class PodMap(Struct, frozen=True):
     hosts: list[HostTile]
     """Those drawn with labels: all of them, or beside a field, those that hold the blame."""
     more_blamed_hosts: int

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from postmortem.model.diagnosis import RankView, ShownFrame, StackGroup
 from postmortem.model.stacks import StackKind
@@ -39,8 +40,7 @@ class Comparison(NamedTuple):
     """Empty of runs where the two stacks are equal; only one where there is none to compare with."""
 
 
-@dataclass(frozen=True)
-class Branch:
+class Branch(Struct, frozen=True):
     who: str
     thread_names: str
     blame: str

@@ -1,8 +1,9 @@
 """An explanation, with what it takes to speak of it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TypeVar
+
+from msgspec import Struct
 
 from postmortem.catalogue.entry import KnownFailure
 from postmortem.model.explanation import Explanation, Point
@@ -16,8 +17,7 @@ from postmortem.wording.names import name_actors
 _Fact = TypeVar("_Fact", bound=Fact)
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Case(Struct, frozen=True):
     explanation: Explanation
     noun: str
     """What this job's users call a rank."""

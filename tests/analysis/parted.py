@@ -1,7 +1,8 @@
 """A hung job, from a script, the line at which each rank waits, and its variables. Nothing is run."""
 
 import textwrap
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Frame
 from postmortem.analysis.diagnose import explain

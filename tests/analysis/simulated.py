@@ -3,19 +3,19 @@
 import itertools
 import pickle
 from collections import Counter
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 
-@dataclass(frozen=True)
-class Op:
+class Op(Struct, frozen=True):
     group: str
     name: str = "all_reduce"
     shape: tuple = (8,)
     peer: int | None = None
 
 
-@dataclass
-class Layout:
+class Layout(Struct):
     tensor: int
     pipeline: int
     data: int
@@ -46,8 +46,7 @@ class Layout:
         return [op for op in ops if len(self.groups[op.group]) > 1]
 
 
-@dataclass
-class Run:
+class Run(Struct):
     layout: Layout
     programs: list
     done: list

@@ -1,9 +1,9 @@
 """From a few facts to an explanation and its words."""
 
 import random
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from postmortem.analysis.choose import choose
 from postmortem.analysis.diagnose import explain

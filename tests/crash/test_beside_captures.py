@@ -2,9 +2,9 @@
 # ruff: noqa: E501 (a log has long lines)
 
 import io
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from postmortem.model.common import Source
 from postmortem.model.findings import ParsedFile

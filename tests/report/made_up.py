@@ -1,6 +1,6 @@
 """Diagnoses of jobs that never ran, of any size, for the tests and the benchmark."""
 
-import dataclasses
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Frame
 from postmortem.model.common import Gap, ProcessIds, Source
@@ -125,9 +125,9 @@ def out_of_memory():
         points = tuple((1_700_000_000 + 10 * n, 3 * gib + rank.number * gib // 9 + growth * n) for n in range(500))
         return MemoryCurve(ProcessIds(rank.host, rank.pid), Source("dumps/memory.jsonl"), points, 34 * gib)
 
-    return dataclasses.replace(
+    return replace(
         pod,
-        verdict=dataclasses.replace(
+        verdict=replace(
             pod.verdict, outcome="crash", cause="host-oom", summary="The kernel killed core 5.", location=None
         ),
         timeline=(
@@ -145,7 +145,7 @@ def pod_where_everything_differs(size):
     name = "std::function<void (std::vector<std::pair<int, int>>&)>::operator()" * 6
     states = ("in-collective", "running", "waiting-for-data", "finished", "gone", "unknown")
     ranks = tuple(
-        dataclasses.replace(
+        replace(
             rank,
             state=states[rank.number // 700 % 6],
             blame="culprit" if rank.number % 7 == 5 else "victim",
@@ -166,9 +166,9 @@ def pod_where_everything_differs(size):
     )
     claims = tuple(Claim(f"Rank {n} {name}", Source(f"{n}.log", n), (name,) * 20) for n in range(2000))
     positions = tuple(Position(size - n, f"core {n}", 1, n > 0) for n in range(size))
-    return dataclasses.replace(
+    return replace(
         pod,
-        verdict=dataclasses.replace(pod.verdict, evidence=claims),
+        verdict=replace(pod.verdict, evidence=claims),
         ranks=ranks,
         stack_groups=groups,
         nodes=(pod.nodes[1], *(Node(r.id, "ranks", f"core {r.number}", r.detail, r.blame) for r in ranks)),
@@ -184,7 +184,7 @@ def ring_of_waits(length):
     nodes = [Node(f"r{n}", "ranks", f"rank {n}", f"in recv from {n + 1}", "suspect") for n in range(length)]
     edges = [Edge(f"r{n}", f"r{(n + 1) % length}", in_cycle=True) for n in range(length)]
     pod = hung_pod()
-    return dataclasses.replace(pod, nodes=(*nodes, *pod.nodes[:2]), edges=(*edges, Edge("a", "b"), Edge("b", "r0")))
+    return replace(pod, nodes=(*nodes, *pod.nodes[:2]), edges=(*edges, Edge("a", "b"), Edge("b", "r0")))
 
 
 def saying_everywhere(text):

@@ -1,4 +1,3 @@
-import dataclasses
 import io
 import json
 import re
@@ -8,6 +7,7 @@ from typing import get_args
 import jsonschema
 import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from postmortem.api.diagnose import diagnose
 from postmortem.api.render import FORMATS, RedactedReport, render
@@ -83,7 +83,7 @@ def test_no_string_escapes_anonymizing(format):
 
 
 def test_a_host_with_no_rank_is_anonymized():
-    diagnosis = dataclasses.replace(EMPTY, named_hosts=("tpu-b",), gaps=(Gap("tpu-b", "it did not answer", ""),))
+    diagnosis = replace(EMPTY, named_hosts=("tpu-b",), gaps=(Gap("tpu-b", "it did not answer", ""),))
     assert "host-1: it did not answer" in render(diagnosis, "text", anonymize=True)
 
 
@@ -94,7 +94,7 @@ def test_a_host_has_one_alias_in_ids_and_file_names():
 
 
 def test_a_variable_is_redacted_by_its_label():
-    diagnosis = dataclasses.replace(EMPTY, environment={"w0": {"WANDB_API_KEY": "hunter2"}})
+    diagnosis = replace(EMPTY, environment={"w0": {"WANDB_API_KEY": "hunter2"}})
     assert "hunter2" not in render(diagnosis)
 
 
@@ -160,8 +160,8 @@ PLAIN = ("text", "code_inline")
 @pytest.mark.parametrize("text", ["<&>" * 2000, "\N{GRINNING FACE}" * 5000])
 def test_markdown_fits_an_issue_however_long_the_text(text):
     one = made_up.saying_everywhere(text)
-    verdict = dataclasses.replace(one.verdict, evidence=one.verdict.evidence * 99, next_steps=(text,) * 99)
-    many = dataclasses.replace(one, verdict=verdict, stack_groups=one.stack_groups * 99, timeline=one.timeline * 99)
+    verdict = replace(one.verdict, evidence=one.verdict.evidence * 99, next_steps=(text,) * 99)
+    many = replace(one, verdict=verdict, stack_groups=one.stack_groups * 99, timeline=one.timeline * 99)
     assert len(render(many, "markdown").encode("utf-16-le")) // 2 < 65_536
 
 
@@ -190,7 +190,7 @@ def test_hosts_that_differ_are_pointed_out():
 def test_hosts_may_differ_in_load_and_in_their_own_numbers():
     environment = {f"w{n}": {"CPUs": f"8, load {n}.5", "TPU_WORKER_ID": str(n), "NCCL_DEBUG": "INFO"} for n in range(2)}
     del environment["w1"]["NCCL_DEBUG"]
-    markdown = render(dataclasses.replace(EMPTY, environment=environment), "markdown")
+    markdown = render(replace(EMPTY, environment=environment), "markdown")
     assert re.findall(r"(\w+) \*\*\(differs", markdown) == ["NCCL_DEBUG"]
 
 

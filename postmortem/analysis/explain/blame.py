@@ -1,7 +1,8 @@
 """Whose a failure is, where its own lines may not say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from postmortem.analysis.facts.index import actors_of
 from postmortem.analysis.graph import Graph
@@ -10,8 +11,7 @@ from postmortem.model.facts import Actor, EndKind, Failed, GaveUp, Report
 from postmortem.model.reports import FailureKind, FailureTrait, Reporter, TimeoutOf
 
 
-@dataclass(frozen=True, slots=True)
-class Attribution:
+class Attribution(Struct, frozen=True):
     culprits: tuple[Actor, ...] = ()
     suspects: tuple[Actor, ...] = ()
     failed: int = 1

@@ -1,6 +1,6 @@
 """What the user's code says of a disagreement: which side is at fault, and how it went astray."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from postmortem.activity.frames import holds
 from postmortem.activity.trainers import call_that_all_must_make

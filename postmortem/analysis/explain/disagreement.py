@@ -1,6 +1,6 @@
 """Where all ranks have arrived somewhere: which side is at fault, and how it went astray."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Frame
 from postmortem.analysis.explain import hangs

@@ -1,7 +1,8 @@
 """A job that crashed of a process's own failure."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Frame
 from postmortem.analysis.explain.blame import Attribution, attribute

@@ -1,7 +1,8 @@
 """A kill for memory, or a fault of hardware, that the host's own record tells and that fits the job's trouble."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.explain.failure import death
 from postmortem.analysis.facts.index import numbered_actors

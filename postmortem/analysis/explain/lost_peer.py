@@ -1,7 +1,8 @@
 """A job that crashed of something that the input does not show."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.facts.index import earliest, last_step, numbered_actors
 from postmortem.analysis.graph import Graph, reports

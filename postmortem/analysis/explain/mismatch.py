@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.explain import hangs
 from postmortem.analysis.explain.disagreement import disagreement

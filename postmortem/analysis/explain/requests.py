@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.explain import hangs
 from postmortem.analysis.graph import Graph

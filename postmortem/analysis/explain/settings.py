@@ -1,7 +1,8 @@
 """Ranks that all wait, and whose frameworks were given different values of something that must be the same."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.explain.disagreement import disagreement
 from postmortem.analysis.graph import Graph

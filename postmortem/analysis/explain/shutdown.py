@@ -1,7 +1,8 @@
 """A job whose work is done, but which does not end."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.explain import hangs
 from postmortem.analysis.graph import Graph

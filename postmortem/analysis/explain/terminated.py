@@ -1,9 +1,10 @@
 """A job that was ended from outside, or by its user."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from statistics import median
+
+from msgspec.structs import replace
 
 from postmortem.analysis.facts.index import earliest, numbered_actors
 from postmortem.analysis.graph import Graph, reports

@@ -1,7 +1,8 @@
 """A job whose last word is a warning that something takes long."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.explain.startup import from_reports
 from postmortem.analysis.facts.index import numbered_actors

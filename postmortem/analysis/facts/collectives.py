@@ -1,8 +1,9 @@
 """How far each rank has come in each group, from recorders, its own memory and NCCL RAS."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from postmortem.analysis.facts import communicators
 from postmortem.analysis.facts.actors import Actors

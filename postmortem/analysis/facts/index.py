@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 from typing import TypeVar, cast
+
+from msgspec.structs import replace
 
 from postmortem.activity.classify import Activity
 from postmortem.activity.frames import Frame

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from postmortem.activity.classify import activity_in
@@ -198,8 +197,8 @@ def _compared_calls(mismatches: list[events.Mismatch], actors: Actors) -> Iterat
 
 def _signature(op: str, fingerprint: str) -> Signature:
     shape, seq = _FINGERPRINT_SHAPE.search(fingerprint), _FINGERPRINT_SEQ.search(fingerprint)
-    signature = Signature(torch.operation(op), seq=int(seq[1]) if seq else None)
+    name, number = torch.operation(op), int(seq[1]) if seq else None
     if shape is None:
-        return signature
+        return Signature(name, seq=number)
     sizes = tuple(map(int, re.findall(r"\d{1,18}", shape[1])))
-    return replace(signature, elements=math.prod(sizes), shapes=(sizes,))
+    return Signature(name, math.prod(sizes), seq=number, shapes=(sizes,))

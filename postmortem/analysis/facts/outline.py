@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from postmortem.activity.blocks import Code
 from postmortem.activity.ownership import library_path
@@ -23,8 +24,7 @@ _ENOUGH = 256
 """How many processes, or events, are searched for signs of a runtime."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class JobOutline:
+class JobOutline(Struct, frozen=True, kw_only=True):
     ranks: Sequence[Actor]
     size: int
     """The job has this many ranks, or more."""

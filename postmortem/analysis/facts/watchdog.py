@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from postmortem.analysis.facts.actors import Actors
 from postmortem.analysis.facts.log_events import basis_of
@@ -18,8 +19,7 @@ _GROUP_LABEL = re.compile(r"(?P<name>[^(]*)(?:\((?P<description>.*)\))?")
 _LISTED_CALLS = "NCCL's list of calls"
 
 
-@dataclass(slots=True)
-class _Standing:
+class _Standing(Struct):
     """What one rank's lines say of one group."""
 
     label: str | None

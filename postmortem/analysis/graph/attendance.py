@@ -1,8 +1,9 @@
 """Where the members of a group stand towards one of its collectives, by their sequence numbers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from postmortem.analysis.facts.index import Facts
 from postmortem.model.explanation import Group
@@ -25,8 +26,7 @@ class Pending(NamedTuple):
     """Whether we know where it stands among the rank's other unfinished operations."""
 
 
-@dataclass(slots=True)
-class Attendance:
+class Attendance(Struct):
     absent: dict[Actor, bool] = field(default_factory=dict)
     """Those not known to have entered it, and for each whether a number shows that it has not."""
     queued: list[Actor] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """Asks the user's code where one rank went another way than another, and whose fault that is. Nothing is run."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from postmortem.analysis.facts.outline import JobOutline
 from postmortem.analysis.parting import branches

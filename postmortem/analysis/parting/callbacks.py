@@ -1,7 +1,8 @@
 """A callback that has told a trainer to stop, save or evaluate, on some ranks only."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.parting.pair import Pair, all_values, line_of
 from postmortem.knowledge import code

@@ -1,7 +1,8 @@
 """The variables that a condition tests, and those that differ from rank to rank and should not."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.activity.movement import loop_counters
 from postmortem.analysis.facts.outline import JobOutline

@@ -1,6 +1,6 @@
 """A loop that one rank has left while another is still in it: the user's own, or a trainer's."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Frame
 from postmortem.activity.movement import whole_numbers

@@ -1,6 +1,6 @@
 """Turns the chosen explanation, and the facts behind it, into all that a report shows."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from postmortem.analysis.graph import Graph
 from postmortem.analysis.views.environment import captured, code_around, commands, environment, gaps, named_hosts

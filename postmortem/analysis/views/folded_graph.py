@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import networkx as nx
+from msgspec.structs import replace
 
 from postmortem.analysis.graph import Graph
 from postmortem.analysis.views.link_claims import claim_on, claim_on_blocker

@@ -1,7 +1,8 @@
 """The claim that bears out each node of the folded graph, and so the arrow that leaves it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.analysis.graph import Graph
 from postmortem.analysis.graph.waits import Lacks

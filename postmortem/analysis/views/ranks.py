@@ -1,7 +1,8 @@
 """Each rank's row: its state, its share of the blame, its stacks."""
 
-from dataclasses import replace
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Stack
 from postmortem.activity.ownership import user_indexes

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from postmortem.activity.classify import idle_loop_in, is_background, is_idle_native
 from postmortem.activity.frames import Stack
@@ -17,8 +18,7 @@ from postmortem.model.stacks import StackKind, Thread
 _MOST_NAMES = 6
 
 
-@dataclass(slots=True)
-class _Tally:
+class _Tally(Struct):
     count: int = 0
     actors: dict[Actor, None] = field(default_factory=dict)
     names: dict[str, None] = field(default_factory=dict)

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime, timezone
+
+from msgspec.structs import replace
 
 from postmortem.model.clock import DAY, SAME_MOMENT, Calendar, Stamp, zone_in
 from postmortem.model.events import BootClock, Event, Member, Output, Remark, Start, Step, Timeout

@@ -1,7 +1,8 @@
 """The events that no log tells, but that a core, a zombie, a counter or a process's memory shows."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.activity.classify import activity_in
 from postmortem.activity.frames import Stack

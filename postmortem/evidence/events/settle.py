@@ -1,7 +1,8 @@
 """Gives an event the kind that its signal or its traceback shows it to be, where its words alone did not."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.activity.classify import activity_in
 from postmortem.activity.frames import last_name

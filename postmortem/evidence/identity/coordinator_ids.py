@@ -2,7 +2,7 @@
 `jax.process_index()`. On a TPU the runtime chooses the latter, so that the two may differ.
 """
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from postmortem.model.events import Event, Wait
 from postmortem.model.job import Process

@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
 from pathlib import PurePosixPath
+
+from msgspec.structs import replace
 
 from postmortem.evidence.identity.index import IdentityIndex, agree, merged
 from postmortem.evidence.uncaptured import ProcessTable, rank_in_name

@@ -1,10 +1,8 @@
 """Carries findings from a worker to its parent, where equal stacks and member lists become one object again."""
 
-import io
 import pickle
-from dataclasses import fields, is_dataclass, replace
-from functools import cache
-from typing import Any
+
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Stack
 from postmortem.model.findings import ParsedFile
@@ -15,27 +13,8 @@ from postmortem.parsers.interning import Memo, intern_stack
 _members: Memo[tuple[int, ...], tuple[int, ...]] = Memo(4 << 20)
 
 
-@cache
-def _arguments(kind: type) -> tuple[str, ...] | None:
-    """The fields of a dataclass that its constructor alone can make again."""
-    if is_dataclass(kind) and all(field.init and not field.kw_only for field in fields(kind)):
-        return tuple(field.name for field in fields(kind))
-    return None
-
-
-class _Pickler(pickle.Pickler):
-    """Has dataclasses made by their constructors, which is several times faster than their own way."""
-
-    def reducer_override(self, value: Any) -> Any:
-        kind: type = type(value)
-        names = _arguments(kind)
-        return (kind, tuple([getattr(value, name) for name in names])) if names else NotImplemented
-
-
 def pickled(batch: list[ParsedFile]) -> bytes:
-    data = io.BytesIO()
-    _Pickler(data, pickle.HIGHEST_PROTOCOL).dump(batch)
-    return data.getvalue()
+    return pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
 
 
 class _Originals:

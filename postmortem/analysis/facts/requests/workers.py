@@ -1,7 +1,9 @@
 """Each thread and task of a process that may wait or be waited for, and what it is doing."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from postmortem.activity.blocks import Code, enclosing
 from postmortem.activity.classify import Activity, activity_in, delegation_in, is_background, runs_a_call
@@ -22,8 +24,7 @@ _NO_LINKS = Links()
 _WAIT_TO_BE_WOKEN = (Act.EMPTY_QUEUE, Act.FULL_QUEUE, Act.EVENT, Act.FUTURE)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Worker:
+class Worker(Struct, frozen=True, eq=False):
     """A thread or a task."""
 
     process: Process

@@ -1,7 +1,8 @@
 """What each rank is doing, from the samples of its process: stacks, system calls and variables."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from postmortem.activity.classify import Activity, idle_loop_in
 from postmortem.activity.ownership import location_of

@@ -1,6 +1,6 @@
 """Follows a rank's own wait beyond its thread: to a loader's worker, another thread, a file or a lock."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from postmortem.activity.blocks import Code
 from postmortem.activity.classify import Activity

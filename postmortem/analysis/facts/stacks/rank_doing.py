@@ -1,6 +1,6 @@
 """What a rank is doing, from its working thread and from what is true of it whatever that thread shows."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from postmortem.activity.classify import Activity, activity_in, read_native, started_as_thread
 from postmortem.activity.frames import holds, last_name

@@ -1,7 +1,8 @@
 """One thread at one moment, as each tool saw it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from postmortem.activity.classify import Activity, native_call
 from postmortem.activity.frames import Stack
@@ -14,8 +15,7 @@ from postmortem.model.stacks import Thread
 from postmortem.model.system import Task
 
 
-@dataclass(frozen=True, slots=True)
-class ThreadSample:
+class ThreadSample(Struct, frozen=True):
     sample: Sample
     python: Thread | None = None
     native: Thread | None = None

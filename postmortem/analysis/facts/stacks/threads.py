@@ -1,8 +1,9 @@
 """Picks out of each sample the thread that does a rank's work."""
 
 from collections.abc import Callable, Iterator, Set
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from postmortem.activity.classify import is_background, read_python, runs_a_call, started_as_thread
 from postmortem.activity.ownership import user_indexes

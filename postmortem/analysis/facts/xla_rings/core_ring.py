@@ -1,6 +1,6 @@
 """A core with its ring."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from postmortem.model.facts import Actor
 from postmortem.model.recorded import CoreLog, RingEntry
@@ -10,8 +10,7 @@ STEPS_AHEAD = 1
 _KEPT_ENTRIES = 4
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class CoreRing:
+class CoreRing(Struct, frozen=True, eq=False):
     actor: Actor
     log: CoreLog
 
