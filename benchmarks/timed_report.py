@@ -1,27 +1,58 @@
 """Runs `postmortem report` as a user does, and measures it."""
 
+import contextlib
 import json
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import msgspec
+
+CHECKOUT = Path(__file__).parents[1]
+FIRST_RELEASE = "340a411"
 
 
 class Measured(NamedTuple):
     seconds: float
-    peak_bytes: int
-    """Of its biggest process."""
+    megabytes: float
+    """The peak of its biggest process."""
     verdict: dict[str, Any]
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
 
-def report_on(path: Path) -> Measured:
+    def blaming(self, *culprits: int) -> "Measured":
+        if self.verdict["culprits"] != list(culprits):
+            raise SystemExit(f"wrong verdict: {self.verdict['summary']}")
+        return self
+
+    def against_a_tenth(self, tenth: "Measured") -> str:
+        time_ratio, memory_ratio = self.seconds / tenth.seconds, self.megabytes / tenth.megabytes
+        return f"against a tenth, {time_ratio:.1f}x the time and {memory_ratio:.1f}x the memory"
+
+
+@contextlib.contextmanager
+def first_release() -> Iterator[Path]:
+    """A folder with that commit's code. It and the checkout are compiled, as an installation is."""
+    with tempfile.TemporaryDirectory() as folder:
+        export = ["git", "archive", FIRST_RELEASE, "postmortem", "parsers", "templates"]
+        subprocess.run(["tar", "-x", "-C", folder], input=subprocess.check_output(export, cwd=CHECKOUT), check=True)
+        for code in (folder, CHECKOUT):
+            subprocess.run([sys.executable, "-m", "compileall", "-q", "postmortem/", "parsers"], cwd=code, check=True)
+        yield Path(folder)
+
+
+def report_on(path: Path, code: Path = CHECKOUT) -> Measured:
     with tempfile.TemporaryFile() as output:
         start = time.perf_counter()
         command = [sys.executable, "-m", "postmortem", "report", str(path), "--format", "json"]
-        process = subprocess.Popen(command, stdout=output)
+        process = subprocess.Popen(command, stdout=output, cwd=code)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -30,4 +61,23 @@ def report_on(path: Path) -> Measured:
         output.seek(0)
         # Only the start is read: a child's peak is never below that of this process.
         head = output.read(8 << 20).decode(errors="ignore").partition('"verdict":')[2]
-        return Measured(seconds, usage.ru_maxrss << 10, json.JSONDecoder().raw_decode(head.lstrip())[0])
+        return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, json.JSONDecoder().raw_decode(head.lstrip())[0])
+
+
+def fastest_report_on(path: Path, runs: int, code: Path = CHECKOUT) -> Measured:
+    return min((report_on(path, code) for _ in range(runs)), key=lambda measured: measured.seconds)
+
+
+def seconds_to_decode(files: Iterable[Path]) -> float:
+    """On one core, to do nothing but read each file and decode it: as JSON, as a pickle, or as UTF-8."""
+    start = time.perf_counter()
+    for path in files:
+        with path.open("rb") as file:
+            if path.suffix == ".json":
+                msgspec.json.decode(file.read())
+            elif path.name.startswith("trace_"):
+                pickle.loads(file.read())
+            else:
+                while block := file.read(1 << 20):
+                    block.decode(errors="replace")
+    return time.perf_counter() - start

@@ -1,17 +1,41 @@
 """The probe's own files: the manifest, and what `/proc` said of the host and each process."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import cast, get_args
+from functools import lru_cache
+from typing import TypeVar, cast, get_args
+
+from msgspec import Struct
 
 from postmortem.model.common import Gap, ProcessIds, Source
 from postmortem.model.findings import Finding
 from postmortem.model.statements import Statement, StatementKind
 from postmortem.model.system import Capture, HostFacts, ProcessFacts, ProcessState, SourceLines, Status, Task
 from postmortem.parsers.document import DocumentFormat
+from postmortem.parsers.json_text import decoded
 from postmortem.schema import capture as stored
 from postmortem.schema.statements import StoredStatement
 
 _KINDS = get_args(StatementKind)
+_Record = TypeVar("_Record")
+
+
+class _Header(Struct):
+    format: object = None
+
+
+class _State(Struct):
+    """`StateRecord`, with its tasks as the model has them."""
+
+    pid: int
+    time: float
+    state: str
+    tracer: int | None = None
+    exit_status: int | None = None
+    rss_bytes: int | None = None
+    read_bytes: int | None = None
+    written_bytes: int | None = None
+    held_locks: tuple[str, ...] = ()
+    tasks: tuple[Task, ...] = ()
 
 
 def _manifest(data: bytes, source: Source) -> Iterator[Finding]:
@@ -47,10 +71,19 @@ def _host(data: bytes, source: Source) -> Iterator[Finding]:
 
 
 def _source(data: bytes, source: Source) -> Iterator[Finding]:
+    for file, lines, statements in _files_in(data):
+        yield SourceLines(file, lines, source, statements)
+
+
+@lru_cache(maxsize=4)
+def _files_in(data: bytes) -> list[tuple[str, dict[int, str], tuple[Statement, ...]]]:
+    """Most hosts give the same."""
     record = stored.decode(stored.SourceRecord, data)
+    files = []
     for file, lines in record.files.items():
         statements = tuple(_statement(file, row) for row in record.statements.get(file, ()) if row["kind"] in _KINDS)
-        yield SourceLines(file, {int(number): str(text) for number, text in lines.items()}, source, statements)
+        files.append((file, {int(number): str(text) for number, text in lines.items()}, statements))
+    return files
 
 
 def _statement(file: str, row: StoredStatement) -> Statement:
@@ -73,7 +106,7 @@ def _statement(file: str, row: StoredStatement) -> Statement:
 
 
 def _process(data: bytes, source: Source) -> Iterator[Finding]:
-    record = stored.decode(stored.ProcessRecord, data)
+    record = _decode(stored.ProcessRecord, data)
     yield ProcessFacts(
         who=ProcessIds(pid=record.pid),
         source=source,
@@ -81,14 +114,13 @@ def _process(data: bytes, source: Source) -> Iterator[Finding]:
         command=record.command,
         started=record.started,
         inner_pid=record.inner_pid,
-        environment=_texts(record.environment),
-        versions=_texts(record.versions),
+        environment=record.environment,
+        versions=record.versions,
     )
 
 
 def _state(data: bytes, source: Source) -> Iterator[Finding]:
-    record = stored.decode(stored.StateRecord, data)
-    rows = cast(list[dict[str, object]], record.tasks)
+    record = _decode(_State, data)
     yield ProcessState(
         who=ProcessIds(pid=record.pid),
         source=source,
@@ -98,14 +130,16 @@ def _state(data: bytes, source: Source) -> Iterator[Finding]:
         rss_bytes=record.rss_bytes,
         read_bytes=record.read_bytes,
         written_bytes=record.written_bytes,
-        tasks=tuple(_task(stored.from_row(stored.TaskRecord, row)) for row in rows),
+        tasks=record.tasks,
         exit_status=record.exit_status,
-        held_locks=tuple(map(str, record.held_locks)),
+        held_locks=record.held_locks,
     )
 
 
-def _task(record: stored.TaskRecord) -> Task:
-    return Task(**{name: value for name, value in vars(record).items() if name != "inner_tid"})
+def _decode(kind: type[_Record], data: bytes) -> _Record:
+    """For the files of which each process has its own."""
+    stored.check_format(decoded(data, _Header).format)
+    return decoded(data, kind)
 
 
 def _texts(values: Mapping[str, object]) -> dict[str, str]:

@@ -19,4 +19,8 @@ def maybe(value: object, kind: type[_Value]) -> _Value | None:
 
 
 def table(value: object, kind: type[_Value]) -> dict[str, _Value]:
-    return {of_type(key, str): of_type(item, kind) for key, item in of_type(value, dict).items()}
+    """Of a JSON object, whose keys can only be text."""
+    items = of_type(value, dict)
+    if kind is int or not set(map(type, items.values())) <= {kind}:
+        return {key: of_type(item, kind) for key, item in items.items()}
+    return dict(items)

@@ -4,15 +4,20 @@ import functools
 import json
 import math
 import re
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from postmortem.activity.frames import Frame, Stack
 from postmortem.parsers.checked import maybe, of_type
 
 _NAME = re.compile(r"(?:([^:]*):)?(\S*)(?: \d+(?:->|<-)(\d{1,9})$)?")
 _MOST_MEMBERS = 1 << 20
-_MOST_TENSORS = 32
+MOST_TENSORS = 32
 _MOST_DIMENSIONS = 16
+
+_Size = Annotated[int, Meta(ge=-(1 << 63), le=(1 << 63) - 1)]
+Shape = Annotated[tuple[_Size, ...], Meta(max_length=64)]
 
 
 class _EvenlySpaced(tuple[int, ...]):
@@ -64,12 +69,12 @@ def split_name(name: str) -> tuple[str, str, int | None]:
 
 
 def shapes_of(value: object) -> tuple[tuple[int, ...], ...]:
-    return tuple([integers(shape, _MOST_DIMENSIONS) for shape in of_type(value, list)[:_MOST_TENSORS]])
+    return tuple([integers(shape, _MOST_DIMENSIONS) for shape in of_type(value, list)[:MOST_TENSORS]])
 
 
 def total_elements(shapes: object) -> int | None:
     """None where there is no tensor, or more than we read."""
-    is_whole = 0 < len(of_type(shapes, list)) < _MOST_TENSORS
+    is_whole = 0 < len(of_type(shapes, list)) < MOST_TENSORS
     return sum(map(math.prod, shapes_of(shapes))) if is_whole else None
 
 
@@ -82,4 +87,4 @@ def frames_of(value: object) -> Stack:
 
 
 def dtypes_of(value: object) -> tuple[str, ...]:
-    return tuple([of_type(dtype, str) for dtype in of_type(value, list)[:_MOST_TENSORS]])
+    return tuple([of_type(dtype, str) for dtype in of_type(value, list)[:MOST_TENSORS]])

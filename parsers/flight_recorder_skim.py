@@ -30,7 +30,7 @@ def skimmed(data: bytes) -> Iterator[bytes]:
     entries = data[:end].split(start) if end > 0 else []
     if len(entries) < _FEWEST_ENTRIES:
         return
-    wanted = _last_of_each_group(entries, group + b"K")
+    wanted = _last_of_each_group(data[len(entries[0]) : end], len(entries) - 1, group)
     if wanted is None:
         return
     wanted.update(range(_FIRST_KEPT))
@@ -52,12 +52,16 @@ def _reference(definition: bytes) -> bytes:
     return (b"h" if definition.startswith(b"q") else b"j") + definition[1:]
 
 
-def _last_of_each_group(entries: list[bytes], before_id: bytes) -> set[int] | None:
-    """None unless each entry has just one place that looks like its group's one-byte id."""
-    by_group: dict[int, list[int]] = {}
-    for index in range(1, len(entries)):
-        parts = entries[index].split(before_id)
-        if len(parts) != 2 or not parts[1]:
-            return None
-        by_group.setdefault(parts[1][0], []).append(index)
-    return {index for indexes in by_group.values() for index in indexes[-FINISHED_KEPT:]}
+def _last_of_each_group(entries: bytes, count: int, group_key: bytes) -> set[int] | None:
+    """Their places, from 1. None unless each entry has just one place that looks like its group's one-byte id."""
+    values = b"".join(re.findall(re.escape(group_key) + rb"([KMJ].)", entries, re.DOTALL))
+    if values[::2] != b"K" * count:
+        return None
+    ids, places = values[1::2], set()
+    for group in set(ids):
+        end = count
+        for _ in range(FINISHED_KEPT):
+            if (end := ids.rfind(group, 0, end)) < 0:
+                break
+            places.add(end + 1)
+    return places

@@ -1,6 +1,7 @@
 """One object for equal frames and equal stacks, so that memory grows with the stacks that differ."""
 
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 from postmortem.activity.frames import Frame, Stack
@@ -35,6 +36,11 @@ def frame_bytes(frame: Frame) -> int:
     return 200 + len(frame.function) + len(frame.file or "")
 
 
+@lru_cache(maxsize=256)
+def stack_bytes(stack: Stack) -> int:
+    return sum(map(frame_bytes, stack))
+
+
 def intern_frame(frame: Frame) -> Frame:
     return _frames.get(frame) or _frames.keep(frame, frame, frame_bytes(frame))
 
@@ -45,4 +51,4 @@ def intern_stack(frames: Iterable[Frame]) -> Stack:
     if known is not None:
         return known
     stack = tuple(map(intern_frame, stack))
-    return _stacks.keep(stack, stack, 100 + sum(map(frame_bytes, stack)))
+    return _stacks.keep(stack, stack, 100 + stack_bytes(stack))

@@ -4,11 +4,14 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from msgspec import Struct, convert
+
 from postmortem.knowledge import torch
 from postmortem.model.progress import Collective, GroupProgress
 from postmortem.parsers.checked import maybe, of_type
 from postmortem.parsers.collectives import (
-    dtypes_of,
+    MOST_TENSORS,
+    Shape,
     frames_of,
     integers,
     member_list,
@@ -21,6 +24,20 @@ from postmortem.parsers.collectives import (
 Stored = dict[str, Any]
 
 _BATCHES_COUNTED = re.compile(r"1\.|2\.[0-5]\b")
+
+
+class _StoredOperation(Struct):
+    name: str
+    seq: int = 0
+    done: bool | None = None
+    order: int = 0
+    p2p: bool | None = None
+    shapes: tuple[Shape, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    time: float | None = None
+    frames: Any = None
+    elements: int | None = None
+    outputs: Any = None
 
 
 class _Standing(NamedTuple):
@@ -62,24 +79,24 @@ def group_progress(group: Stored, torch_version: str, device: int | None) -> Ite
 
 
 def _operations(backend: Stored, key: str) -> list[Collective]:
-    return [_operation(stored) for stored in backend.get(key, ())]
+    return list(map(_operation, convert(backend[key], list[_StoredOperation]))) if backend.get(key) else []
 
 
-def _operation(stored: Stored) -> Collective:
-    _, op, peer = split_name(of_type(stored["name"], str))
+def _operation(stored: _StoredOperation) -> Collective:
+    _, op, peer = split_name(stored.name)
     return Collective(
-        seq=of_type(stored.get("seq", 0), int),
+        seq=of_type(stored.seq, int),
         op=op,
-        done=stored.get("done") is True,
-        order=of_type(stored.get("order", 0), int),
-        p2p=stored.get("p2p") is True,
+        done=bool(stored.done),
+        order=of_type(stored.order, int),
+        p2p=bool(stored.p2p),
         peer=peer,
-        shapes=shapes_of(stored.get("shapes", [])),
-        dtypes=dtypes_of(stored.get("dtypes", [])),
-        time=maybe(stored.get("time"), float),
-        frames=frames_of(stored.get("frames", [])),
-        stated_elements=maybe(stored.get("elements"), int),
-        output_elements=total_elements(stored.get("outputs", [])),
+        shapes=stored.shapes[:MOST_TENSORS],
+        dtypes=stored.dtypes[:MOST_TENSORS],
+        time=stored.time,
+        frames=frames_of(stored.frames) if stored.frames else (),
+        stated_elements=maybe(stored.elements, int),
+        output_elements=total_elements(stored.outputs) if stored.outputs else None,
     )
 
 

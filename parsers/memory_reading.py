@@ -1,8 +1,10 @@
 """`memory.json`: what the probe read from a process's memory."""
 
-import json
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Stack
 from postmortem.model.common import Gap, Identity, ProcessIds, Source
@@ -13,6 +15,7 @@ from postmortem.parsers import memory_xla
 from postmortem.parsers.checked import maybe, of_type, table
 from postmortem.parsers.collectives import frames_of, integers
 from postmortem.parsers.document import DocumentFormat
+from postmortem.parsers.json_text import decoded
 from postmortem.parsers.memory_groups import group_progress
 from postmortem.parsers.memory_waits import process_waits
 from postmortem.schema import memory
@@ -23,6 +26,8 @@ _PHASES: dict[str, Literal["unstarted", "ready", "destroyed"]] = {
     "destroyed": "destroyed",
 }
 _MOST_DIMENSIONS = 16
+_OWN = ProcessIds()
+_ANY_SAMPLE = Source("")
 _REMEDY = (
     "Collect again, as the job's user with the right to trace it. If it stays, this build is not one that we know: "
     "the verdict then rests on stacks."
@@ -33,8 +38,14 @@ def _recognises(head: bytes) -> bool:
     return head.lstrip(b"{ \t\r\n").startswith(f'"{memory.MARK}"'.encode())
 
 
+@lru_cache(maxsize=1)
+def _decoded(data: bytes) -> dict[str, Any]:
+    """Here and below, the last answer is kept: a hung process's samples are mostly the same."""
+    return decoded(data, dict[str, Any])
+
+
 def _parse(data: bytes, name: str) -> Iterator[Finding]:
-    reading = of_type(json.loads(data), dict)
+    reading = _decoded(data)
     if reading[memory.MARK] != memory.VERSION:
         yield Gap(name, "It was written by another version of postmortem.", "Report with the version that collected.")
         return
@@ -42,28 +53,40 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
     for gap in reading.get("gaps", ()):
         what, why = of_type(gap["what"], str), of_type(gap["why"], str)
         yield Gap(f"{what[:1].upper()}{what[1:]} ({name})", f"It could not be read from memory: {why}.", _REMEDY)
-    yield from _facts(reading, source)
+    environment, versions = _settings(data)
+    yield ProcessFacts(_OWN, source, environment=environment, live_environment=bool(environment), versions=versions)
+    yield from _identities(reading, source)
     yield from _failures(reading, source)
+    if counters := _counters(data):
+        yield replace(counters, source=source)
+    if "distributed" in reading or "communicators" in reading:
+        yield replace(_progress(data), source=source)
+    if "ray" in reading or "tasks" in reading:
+        yield process_waits(reading, source)
+
+
+@lru_cache(maxsize=1)
+def _counters(data: bytes) -> Counters | None:
+    reading = _decoded(data)
     metrics, variables = (table(reading.get(key, {}), int) for key in ("metrics", "variables"))
     shapes = {
         int(thread): {name: integers(shape, _MOST_DIMENSIONS) for name, shape in table(named, list).items()}
         for thread, named in table(reading.get("shapes", {}), dict).items()
     }
-    if metrics or variables or shapes:
-        yield Counters(ProcessIds(), source, metrics, variables, shapes, memory_xla.device_queue(reading))
-    if "distributed" in reading or "communicators" in reading:
-        yield _progress(reading, source)
-    if "ray" in reading or "tasks" in reading:
-        yield process_waits(reading, source)
+    if not (metrics or variables or shapes):
+        return None
+    return Counters(_OWN, _ANY_SAMPLE, metrics, variables, shapes, memory_xla.device_queue(reading))
 
 
-def _progress(reading: dict[str, Any], source: Source) -> Progress:
+@lru_cache(maxsize=1)
+def _progress(data: bytes) -> Progress:
+    reading = _decoded(data)
     torch_version, stored = reading.get("versions", {}).get("torch", ""), reading.get("communicators", ())
     devices = {of_type(communicator["device"], int) for communicator in stored}
     device = devices.pop() if len(devices) == 1 else None
     groups = tuple(each for group in reading.get("groups", ()) for each in group_progress(group, torch_version, device))
     phase, communicators = _PHASES.get(reading.get("distributed", "")), tuple(map(_communicator, stored))
-    return Progress(ProcessIds(), source, "the groups' own counters", groups, phase, communicators=communicators)
+    return Progress(_OWN, _ANY_SAMPLE, "the groups' own counters", groups, phase, communicators=communicators)
 
 
 def _communicator(stored: dict[str, Any]) -> Communicator:
@@ -71,13 +94,16 @@ def _communicator(stored: dict[str, Any]) -> Communicator:
     return Communicator(of_type(stored["hash"], str), rank, size, table(stored["launches"], int))
 
 
-def _facts(reading: dict[str, Any], source: Source) -> Iterator[Finding]:
+@lru_cache(maxsize=1)
+def _settings(data: bytes) -> tuple[dict[str, str], dict[str, str]]:
+    reading = _decoded(data)
     environment, versions = (table(reading.get(key, {}), str) for key in ("environment", "versions"))
     if reading.get("loopback"):
         environment["POSTMORTEM_RENDEZVOUS"] = "loopback"
-    yield ProcessFacts(
-        ProcessIds(), source, environment=environment, live_environment=bool(environment), versions=versions
-    )
+    return environment, versions
+
+
+def _identities(reading: dict[str, Any], source: Source) -> Iterator[Finding]:
     yield from memory_xla.identities(reading, source)
     for identity in reading.get("identities", ()):
         runtime = of_type(identity["runtime"], str)
@@ -92,9 +118,9 @@ def _failures(reading: dict[str, Any], source: Source) -> Iterator[Finding]:
         if task["state"] != "running":
             exception, frames = _failure(task["failure"]) if task["failure"] else (None, ())
             index, ordinal = of_type(task["index"], int), maybe(task["ordinal"], int)
-            yield PoolResult(ProcessIds(), source, bool(task["of_processes"]), index, exception, frames, ordinal)
+            yield PoolResult(_OWN, source, bool(task["of_processes"]), index, exception, frames, ordinal)
     if "uncaught" in reading:
-        yield Uncaught(ProcessIds(), source, *_failure(reading["uncaught"]))
+        yield Uncaught(_OWN, source, *_failure(reading["uncaught"]))
 
 
 def _failure(failure: dict[str, Any]) -> tuple[str, Stack]:

@@ -18,11 +18,13 @@ from postmortem.parsers.json_lists import Item, items
 from postmortem.parsers.py_spy import spied_frame
 from postmortem.parsers.stack_dumps import MAX_FRAMES
 from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner
+from postmortem.schema.index import locals_of
 
 _START = re.compile(rb'\s*\[\s*\{\s*"(?:pid|thread_id|active|frames)"\s*:')
 _MAX_PASTED_CHARACTERS = 4 << 20
 
 _stacks: Memo[tuple[Any, ...], Stack] = Memo(200_000)
+_known_locals: Memo[tuple[Any, ...], dict[str, str]] = Memo(20_000)
 
 
 def _recognises(head: bytes) -> bool:
@@ -59,7 +61,9 @@ def _thread(entry: dict[str, Any], source: Source) -> Thread:
     frames = (entry.get("frames") or [])[:MAX_FRAMES]
     return Thread(
         "python",
-        _stack(frames),
+        stack_of(
+            tuple([(frame["name"], frame["filename"], frame.get("line"), frame.get("module")) for frame in frames])
+        ),
         source,
         tid=_typed(entry.get("os_thread_id"), int),
         pthread=_typed(entry.get("thread_id"), int),
@@ -70,8 +74,8 @@ def _thread(entry: dict[str, Any], source: Source) -> Thread:
     )
 
 
-def _stack(frames: list[dict[str, Any]]) -> Stack:
-    key = tuple([(frame["name"], frame["filename"], frame.get("line"), frame.get("module")) for frame in frames])
+def stack_of(key: tuple[tuple[Any, ...], ...]) -> Stack:
+    """From each frame's name, file, line and module."""
     stack = _stacks.get(key)
     if stack is None:
         parsed = (
@@ -83,9 +87,12 @@ def _stack(frames: list[dict[str, Any]]) -> Stack:
 
 
 def _locals(entries: list[dict[str, Any]]) -> dict[str, str]:
-    """A local whose value was not read, or was withheld, keeps its place, with py-spy's `?` for a value."""
-    ordered = sorted(entries, key=lambda local: not local.get("arg"))
-    return {sys.intern(local["name"]): _typed(local.get("repr"), str) or "?" for local in ordered}
+    key = tuple([(local["name"], local.get("arg"), local.get("repr")) for local in entries])
+    known = _known_locals.get(key)
+    if known is None:
+        names = {sys.intern(name): _typed(value, str) or "?" for name, value in locals_of(entries).items()}
+        known = _known_locals.keep(key, names, len(key))
+    return known
 
 
 def _typed(value: Any, kind: type) -> Any:

@@ -47,6 +47,14 @@ def _opening(symbol: str) -> int:
     return len(symbol)
 
 
+def main_thread_in(threads: list[Thread]) -> Thread | None:
+    """By its outermost native frames."""
+    for thread in reversed(threads):
+        if any(frame.native and frame.function in _OF_MAIN_THREAD for frame in thread.frames[-6:]):
+            return thread
+    return None
+
+
 class Draft:
     """A dump that may yet get more threads."""
 
@@ -194,10 +202,7 @@ class DumpScanner(Scanner):
 
     def main_thread(self, draft: Draft) -> Thread | None:
         """The thread whose id is the pid."""
-        for thread in reversed(draft.dump.threads):
-            if any(frame.native and frame.function in _OF_MAIN_THREAD for frame in thread.frames[-6:]):
-                return thread
-        return None
+        return main_thread_in(draft.dump.threads)
 
     def _hand_over(self, draft: Draft) -> None:
         dump = draft.dump

@@ -1,7 +1,7 @@
 """`variables.json`: what the job's own frames held."""
 
-import json
 from collections.abc import Iterator
+from typing import Any
 
 from postmortem.model.common import Gap, ProcessIds, Source
 from postmortem.model.findings import Finding
@@ -9,6 +9,7 @@ from postmortem.model.progress import DeadTask, TrainerState, Variables
 from postmortem.parsers.checked import of_type, table
 from postmortem.parsers.collectives import frames_of
 from postmortem.parsers.document import DocumentFormat
+from postmortem.parsers.json_text import decoded
 from postmortem.schema import variables
 
 
@@ -17,7 +18,7 @@ def _recognises(head: bytes) -> bool:
 
 
 def _parse(data: bytes, name: str) -> Iterator[Finding]:
-    stored, source = of_type(json.loads(data), dict), Source(name)
+    stored, source = decoded(data, dict[str, Any]), Source(name)
     if stored[variables.MARK] != variables.VERSION:
         yield Gap(name, "It was written by another version of postmortem.", "Report with the version that collected.")
         return

@@ -1,6 +1,7 @@
 """The lines below a message that belong to it: native frames, and JAX's and Horovod's lists of who is missing."""
 
 import re
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -24,6 +25,7 @@ _NATIVE_FRAMES = tuple(
         r"#\d{1,4} (?P<symbol>.{1,1500}) from (?P<file>[^\s:]{1,500}):(?P<line>\d{1,9})$",
     )
 )
+_NATIVE_STARTS = ("PC: ", "@", "frame #", "#")
 _LIST_START = re.compile(r"[Tt]imed out task names:|stopped sending heartbeats\):|(?:Missing|Stalled) ranks:")
 _LISTED = re.compile(
     rf"(?:\s|\\n|,){{0,20}}(?:/job:\w{{1,40}}/replica:{N}/task:({N})|({N})(?:!?: \[.*|(?=$|\n|\\n|,)))"
@@ -37,14 +39,17 @@ _MOST_LISTED = 1024
 
 def native_frame_in(text: str) -> Frame | None:
     text = text.lstrip()
-    for pattern in _NATIVE_FRAMES:
+    for pattern in _NATIVE_FRAMES if text.startswith(_NATIVE_STARTS) else ():
         if found := pattern.match(text, 0, 2000):
-            parts = found.groupdict()
-            file, line = parts.get("file"), int(parts.get("line") or 0) or None
-            if file and file.endswith(".py"):
-                return Frame(parts["symbol"], file, line)
-            return native_frame("" if "unknown" in parts["symbol"][:10] else parts["symbol"], file, line)
+            return _frame(**found.groupdict())
     return None
+
+
+@lru_cache(maxsize=4096)
+def _frame(symbol: str, file: str | None = None, line: str = "0") -> Frame:
+    if file and file.endswith(".py"):
+        return Frame(symbol, file, int(line) or None)
+    return native_frame("" if "unknown" in symbol[:10] else symbol, file, int(line) or None)
 
 
 def lists_tasks(event: Event) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -31,6 +31,7 @@ from postmortem.model.reports import (
 from postmortem.model.signals import SIGNALS, ending
 from postmortem.parsers.logs.rows import N, Row
 from postmortem.parsers.logs.tables import ROWS
+from postmortem.parsers.text.scanner import Span
 from postmortem.parsers.text.stamps import parse_stamp
 
 _MAX_TEXT = 1000
@@ -83,12 +84,35 @@ def _pattern(index: int) -> re.Pattern[str]:
 
 def read(text: str, triggers: Iterable[str] | None = None) -> RowMatch | None:
     """The row that fits `text`. `triggers` are those that it is already known to hold."""
-    text = text[:_READ]
-    held = (trigger for trigger in (TRIGGERS if triggers is None else triggers) if trigger in text)
-    for index in sorted({index for trigger in held for index in _BY_TRIGGER.get(trigger, ())}):
-        if found := _pattern(index).search(text):
-            return RowMatch(ROWS[index], {name: value for name, value in found.groupdict().items() if value})
+    for row, found in _fitting(text[:_READ], TRIGGERS if triggers is None else triggers):
+        return RowMatch(row, {name: value for name, value in found.groupdict().items() if value})
     return None
+
+
+def telling_spans(text: str, triggers: Iterable[str]) -> list[Span]:
+    """All the places in `text` from which an event may take a value, other than its time."""
+    if any(row.reporter is not Reporter.SELF for row, _ in _rows_of(tuple(triggers))):
+        return [(0, len(text))]  # In a record or a launcher's line, a number may decide which row fits, as an Xid does.
+    matches = [found for _, found in _fitting(text[:_READ], triggers)]
+    matches += filter(None, (_OWN_RANK.match(text), _WATCHDOG.search(text, 0, 300)))
+    return [
+        found.span(group)
+        for found in matches
+        for group in range(1, found.re.groups + 1)
+        if found[group] and group != found.re.groupindex.get("time")
+    ]
+
+
+def _fitting(text: str, triggers: Iterable[str]) -> Iterator[tuple[Row, re.Match[str]]]:
+    for row, pattern in _rows_of(tuple([trigger for trigger in triggers if trigger in text])):
+        if found := pattern.search(text):
+            yield row, found
+
+
+@lru_cache(maxsize=1024)
+def _rows_of(triggers: tuple[str, ...]) -> list[tuple[Row, re.Pattern[str]]]:
+    indexes = sorted({index for trigger in triggers for index in _BY_TRIGGER.get(trigger, ())})
+    return [(ROWS[index], _pattern(index)) for index in indexes]
 
 
 def clipped(text: str) -> str:
@@ -117,12 +141,14 @@ def signal_named(text: str) -> str | None:
 def understood(bare: Event, found: RowMatch) -> Iterator[Event]:
     """`bare`, which has only a line's text, writer and time, as the events that the line tells."""
     row, groups = found.row, {**_watchdogs_place(bare.text, found.row), **found.groups}
-    tasks = numbers(groups.pop("tasks", ""))
-    values = _time_fields(bare, parse_stamp(groups.pop("time", "")))
+    tasks = numbers(groups.pop("tasks")) if "tasks" in groups else ()
+    values = _time_fields(bare, parse_stamp(groups.pop("time"))) if "time" in groups else {}
     values |= row.implied | _typed(groups)
     if row.event is Crash and not values.get("signal"):
         values["signal"] = "SIGABRT"
-    who = _about_whom(bare, row)._replace(**_take(values, ProcessIds._fields))
+    who = _about_whom(bare, row)
+    if named := _take(values, ProcessIds._fields):
+        who = who._replace(**named)
     if row.reporter is not Reporter.SELF:
         values["launcher_pid"] = bare.who.pid
     stated = _take(values, Placement._fields)

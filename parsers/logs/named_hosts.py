@@ -16,6 +16,8 @@ _MOST_HOSTS = 64
 
 def hosts_listed_in(text: str) -> tuple[str, ...]:
     """In a line of a digest."""
+    if "host" not in text and "culprit" not in text:
+        return ()
     entries = (entry for listed in _LIST.findall(text) for entry in listed.replace(",", " ").split())
     workers = (_WORKER.match(entry.lstrip("[")) for entry in entries)
     return tuple(dict.fromkeys(worker[1].rstrip(".") for worker in workers if worker))[:_MOST_HOSTS]

@@ -23,11 +23,12 @@ from postmortem.parsers.interning import Memo
 from postmortem.parsers.logs import match, quoted_text, torchrun_summary, tracebacks
 from postmortem.parsers.logs.messages import QUIET, Messages
 from postmortem.parsers.logs.ordinary import OrdinaryOutput
+from postmortem.parsers.logs.restatements import Restatements
 from postmortem.parsers.logs.tables import ROWS
 from postmortem.parsers.logs.torchrun_summary import Summary
 from postmortem.parsers.logs.tracebacks import Traceback
 from postmortem.parsers.text.lines import is_progress_bar
-from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner, Stream
+from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner, Span, Stream
 
 _HOOKED = re.compile(r"\[rank\d{1,9}\]: ")
 _PATIENCE = 400
@@ -41,6 +42,8 @@ _MUTABLE = frozenset(
     if row.event is BootClock or (row.event in (Member, Finished) and row.generic)
     for trigger in row.triggers
 ) | {"Error: ", "Exception: ", "TIMEOUT", "oom_kill ", "nproc_per_node", "Signal: "}
+_OF_A_SUMMARY = frozenset(torchrun_summary.TRIGGERS)
+_OF_A_BLOCK = _OF_A_SUMMARY.union(tracebacks.TRIGGERS_OF_A_BLOCK)
 
 
 def _is_below_a_frame(block: Traceback, line: Line) -> bool:
@@ -58,13 +61,20 @@ class LogScanner(Scanner):
         self._messages = Messages(self._emit)
         self._ordinary = OrdinaryOutput(log, self._emit)
         self._summaries: dict[Stream, Summary] = {}
+        self._restatements = Restatements(log)
         self._swept = 0
         self._hits: Counter[str] = Counter()
         self._members: Memo[object, bool] = Memo(_MOST_STREAMS)
 
+    @classmethod
+    def telling_spans(cls, line: Line) -> list[Span] | None:
+        return match.telling_spans(line.text, line.triggers) if _OF_A_BLOCK.isdisjoint(line.triggers) else None
+
     def feed(self, line: Line) -> Follow | None:
         if not line.triggers and is_progress_bar(line.text):
             self._ordinary.search(line)
+        elif self._restatements.takes(line):
+            self._messages.close(line.stream)
         elif not (self._in_summary(line) or self._in_traceback(line) or self._messages.take(line)):
             self._read_message(line)
         if line.number - self._swept >= 16:
@@ -83,8 +93,9 @@ class LogScanner(Scanner):
             self._ordinary.finish()
 
     def _bare(self, line: Line) -> Raised:
-        stamp, collected = line.time, None
-        if stamp and len(stamps := line.stamps) > 1:
+        stamps = line.stamps
+        stamp, collected = stamps[-1] if stamps else None, None
+        if stamp and len(stamps) > 1:
             if stamp.clock == "boot" and "program" in line.fields:
                 stamp = stamps[0]
             else:
@@ -102,7 +113,7 @@ class LogScanner(Scanner):
 
     def _in_summary(self, line: Line) -> bool:
         summary = self._summaries.get(line.stream)
-        if summary is None and not any(trigger in torchrun_summary.TRIGGERS for trigger in line.triggers):
+        if summary is None and _OF_A_SUMMARY.isdisjoint(line.triggers):
             return False
         if not Summary.holds(line.text):
             if summary and line.text.lstrip().startswith("=====") and line.number > summary.heard:
@@ -119,11 +130,11 @@ class LogScanner(Scanner):
         above = block.above if block else ""
         if tracebacks.HEADER in text:
             self._begin(line)
-        elif (frame := tracebacks.frame_in(text)) and (block or '", line ' in text):
+        elif (block or '", line ' in text) and (frame := tracebacks.frame_in(text)):
             self._block(line).add(frame, text)
         elif tracebacks.is_link(text):
             self._link(line)
-        elif preface := tracebacks.preface_in(text):
+        elif not _OF_A_BLOCK.isdisjoint(line.triggers) and (preface := tracebacks.preface_in(text)):
             if "device=" in text:
                 self._read_message(line)
             block = self._block(line)

@@ -44,7 +44,8 @@ _PREFACES = {
     "Exception in device=": TracebackContext.CHILD,
     "Error executing job with overrides": TracebackContext.TRIMMED,
 }
-TRIGGERS = (HEADER, '", line ', "Error: ", "Exception: ", *_LINKS, *_PREFACES)
+TRIGGERS_OF_A_BLOCK = (HEADER, '", line ', *_LINKS, *_PREFACES)
+TRIGGERS = (*TRIGGERS_OF_A_BLOCK, "Error: ", "Exception: ")
 
 _MOST_FRAMES = 300
 _MOST_CHAINED = 4
@@ -107,7 +108,7 @@ def undoubled(text: str) -> str:
 
 
 def is_link(text: str) -> bool:
-    return any(link in text for link in _LINKS)
+    return _LINKS[0] in text or _LINKS[1] in text
 
 
 def preface_in(text: str) -> tuple[TracebackContext, ProcessIds] | None:

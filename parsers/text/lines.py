@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from postmortem.model.common import ProcessIds, Source
 from postmortem.parsers.interning import Memo
@@ -18,6 +18,8 @@ _NO_FIELDS: dict[str, str] = {}
 _NEIGHBOURS_NEEDED = 2
 _MAX_WRITERS = 64
 _REPEATED = re.compile(r" \[repeated (\d{1,9})x across cluster\]")
+_ID_INDEXES = {name: index for index, name in enumerate(ProcessIds._fields)}
+_AS_NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _DIGITS = str.maketrans("", "", "0123456789")
 
 # Where a second writer begins in the middle of a line.
@@ -33,15 +35,31 @@ _GLUED = re.compile(
 _BAR = re.compile(r"\[[\d:]{4,12}(?:<[\d:?]{1,12})?, {1,4}[\d.?]{1,12} ?[\w/]{3,20}(?:, [^\]]{0,400})?\] {0,200}(?=\S)")
 
 
+class _Layout(NamedTuple):
+    """Where a line's prefixes have what they tell, by the names of their groups, and where they end."""
+
+    parts: tuple[tuple[str, slice], ...]
+    end: int
+
+
+def _layout_of(layers: list[Layer]) -> _Layout:
+    groups = ((name, match) for _, match in layers for name in match.re.groupindex if match[name] is not None)
+    return _Layout(
+        tuple((name, slice(*match.span(name))) for name, match in groups), layers[-1][1].end() if layers else 0
+    )
+
+
 class Splitter:
     """Remembers, for one file, which of the doubtful prefixes its lines really have."""
 
-    def __init__(self, neighbours: Callable[[], Iterable[str]]) -> None:
+    def __init__(self, neighbours: Callable[[], Iterable[str]] | None) -> None:
+        """Without `neighbours`, it believes them all."""
         self.writer = NOBODY
         """Of a line with no prefix."""
         self._neighbours = neighbours
         self._believed: Memo[tuple[str, str], bool] = Memo(1000)
         self._whos: Memo[ProcessIds, ProcessIds] = Memo(100_000)
+        self._layouts: Memo[bytes, _Layout] = Memo(4 << 20)
         self._doubts = 0
 
     def split(self, text: str, source: Source, wanted: Callable[[str], object]) -> Iterator[Line]:
@@ -94,43 +112,55 @@ class Splitter:
         """The prefixes of `text` that were added outside the writer, and so hold for the whole line of the file."""
         layers = peel(text, self._believe)
         own = next((at for at, (prefix, match) in enumerate(layers) if _is_writers_own(match)), len(layers))
-        return self._dressed("", layers[:own], outer)
+        layout = _layout_of(layers[:own])
+        return self._dressed(text[: layout.end], layout, outer)
 
     def _line(self, text: str, outer: Line) -> Line:
         text = text.rstrip()
-        layers = peel(text, self._believe)
-        if not layers:
+        layout = self._layout(text)
+        if not layout.end:
             return Line(text, text, outer.source, outer.who, outer.stream, outer.fields, outer.stamp_texts)
-        return self._dressed(text, layers, outer)
+        return self._dressed(text, layout, outer)
 
-    def _dressed(self, raw: str, layers: list[Layer], outer: Line) -> Line:
-        who: dict[str, Any] = {}
+    def _layout(self, text: str) -> _Layout:
+        """Lines that differ only in their digits have their prefixes in the same columns."""
+        shape = text.encode(errors="replace").translate(_AS_NINES)
+        layout = self._layouts.get(shape)
+        if layout is None:
+            doubts = self._doubts
+            layout = _layout_of(peel(text, self._believe))
+            if self._doubts == doubts:
+                self._layouts.keep(shape, layout, len(shape) + 500)
+        return layout
+
+    def _dressed(self, raw: str, layout: _Layout, outer: Line) -> Line:
+        who = list[Any](outer.who)
         stream, stamps, fields = outer.stream, outer.stamp_texts, dict(outer.fields)
-        for _, match in layers:
-            for name, value in match.groupdict().items():
-                if value is None:
-                    continue
-                if name == "time":
-                    stamps += (value,)
-                elif name == "writer":
-                    who["pid"] = int(value)
-                elif name == "stream":
-                    stream += (value,)
-                elif name in ProcessIds._fields:
-                    who[name] = value if name == "host" else int(value)
-                    stream += (f"{name} {value}",)
-                else:
-                    fields[name] = value
-        text = raw[layers[-1][1].end() :] if layers else raw
+        for name, columns in layout.parts:
+            value = raw[columns]
+            if name == "time":
+                stamps += (value,)
+            elif name == "writer":
+                who[_ID_INDEXES["pid"]] = int(value)
+            elif name == "stream":
+                stream += (value,)
+            elif name in _ID_INDEXES:
+                who[_ID_INDEXES[name]] = value if name == "host" else int(value)
+                stream += (f"{name} {value}",)
+            else:
+                fields[name] = value
+        text = raw[layout.end :]
         if "across cluster]" in text and (repeated := _REPEATED.search(text)):
             text, fields["repeated"] = text[: repeated.start()], repeated[1]
-            raw = raw[: layers[-1][1].end()] + text if layers else text
-        known = outer.who._replace(**who) if who else outer.who
+            raw = raw[: layout.end] + text
+        known = ProcessIds(*who)
         return Line(
             text, raw, outer.source, self._whos.get(known) or self._whos.keep(known, known), stream, fields, stamps
         )
 
     def _believe(self, layer: Layer) -> bool:
+        if self._neighbours is None:
+            return True
         shape = _shape(layer)
         if self._believed.get(shape):
             return True

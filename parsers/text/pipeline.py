@@ -12,6 +12,7 @@ from postmortem.model.findings import Finding
 from postmortem.model.stacks import StackDump
 from postmortem.parsers.text.budget import FindingBudget
 from postmortem.parsers.text.chunks import Chunk, chunks
+from postmortem.parsers.text.floods import Floods
 from postmortem.parsers.text.lines import MAX_LINE, Splitter, is_progress_bar
 from postmortem.parsers.text.scanner import Follow, Line, Scanner, Stream
 from postmortem.parsers.text.split_lines import PLACEHOLDER
@@ -24,7 +25,8 @@ _HEAD_BYTES = 4096
 _FIRST_LINES = 12
 _PATIENCE = 1000
 _MAX_MISSES = 1000
-_JOINED = PLACEHOLDER.decode()
+_PLACEHOLDER = PLACEHOLDER.decode()
+_PLACEHOLDERS = re.compile(rb"(?:%b\n){0,4096}" % PLACEHOLDER)
 
 
 def scan(stream: IO[bytes], name: str, scanners: tuple[type[Scanner], ...], verbatim: bool = False) -> list[Finding]:
@@ -64,16 +66,26 @@ class _Window:
         self.consume(self.data.find(b"\n", self.start) + 1 or len(self.data))
         return self.data[self.start : self.end - 1].decode(errors="replace")
 
-    def above(self) -> Iterator[str]:
-        end = self.start
+    def skip_placeholders(self) -> None:
+        self.consume(_PLACEHOLDERS.match(self.data, self.end).end())  # type: ignore[union-attr]
+
+    def above(self) -> Iterator[tuple[int, str]]:
+        """The lines above the current one with their numbers, nearest first."""
+        end, number = self.start, self.number - 1
         floor = max(end - 2 * _LOOK_BACK_BYTES, 0)
         while end > floor:
             start = self.data.rfind(b"\n", floor, end - 1) + 1 or floor
-            yield self.data[start : end - 1].decode(errors="replace")
+            text = self.data[start : end - 1].decode(errors="replace")
+            if text == _PLACEHOLDER:
+                words_end = floor + len(self.data[floor:start].rstrip(PLACEHOLDER + b"\n"))
+                start = min(self.data.find(b"\n", words_end) + 1, start) if words_end > floor else floor
+            else:
+                yield max(number, 1), text
+            number -= self.data.count(b"\n", start, end)
             end = start
 
     def around(self) -> Iterator[str]:
-        yield from islice(self.above(), _NEIGHBOURS)
+        yield from (text for _, text in islice(self.above(), _NEIGHBOURS))
         below = self.data[self.end : self.end + 4096].split(b"\n", _NEIGHBOURS)[:_NEIGHBOURS]
         yield from (text.decode(errors="replace") for text in below)
 
@@ -106,7 +118,7 @@ class _Pipeline:
 
     def run(self, stream: IO[bytes]) -> list[Finding]:
         window = self._window
-        for chunk in chunks(stream, self._note_long_line):
+        for chunk in Floods(lambda: self._triggers).thinned(chunks(stream, self._note_long_line)):
             self._head = self._head or chunk.data[:_HEAD_BYTES]
             window.load(chunk)
             self._read_window()
@@ -136,7 +148,8 @@ class _Pipeline:
                     return
                 window.skip_to_line_at(places[index])
             text = window.next_line()
-            if text == _JOINED:
+            if text == _PLACEHOLDER:
+                window.skip_placeholders()
                 continue
             for line in self._splitter.split(text, Source(self.name, window.number), self._triggers.within):
                 self._feed(line)
@@ -222,10 +235,8 @@ class _Pipeline:
             yield from splitter.split(text, Source(self.name, number), self._triggers.within)
 
     def before(self) -> Iterator[Line]:
-        for distance, text in enumerate(self._window.above(), 1):
-            source = Source(self.name, max(self._window.number - distance, 1))
-            if text != _JOINED:
-                yield from reversed(list(self._splitter.split(text, source, self._triggers.within)))
+        for number, text in self._window.above():
+            yield from reversed(list(self._splitter.split(text, Source(self.name, number), self._triggers.within)))
 
     def last_time(self) -> Stamp | None:
         known = max(self._searched_for_time, self._stamped.number if self._stamped else 0)

@@ -17,6 +17,7 @@ from postmortem.parsers.text.stamps import parse_stamp
 
 Stream = tuple[str, ...]
 """The prefixes that say who wrote a line, outermost first. Empty where it has none."""
+Span = tuple[int, int]
 
 
 class Line(Struct):
@@ -108,6 +109,14 @@ class Scanner:
 
     def __init__(self, log: Log) -> None:
         self.log = log
+
+    @classmethod
+    def telling_spans(cls, line: Line) -> list[Span] | None:
+        """For a line that stands alone: where its text has the numbers that make it more than a repeat.
+
+        None if it may be a part of something longer. Repeats are left out only among lines that stand alone.
+        """
+        return None
 
     def feed(self, line: Line) -> Follow | None:
         """Take a line that holds a trigger, or that was asked for. Each answer holds for one line."""

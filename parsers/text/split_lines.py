@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 PLACEHOLDER = b"\x1c"
-"""A line that holds only this stands for one that was joined to the line above, so that the rest keep their numbers."""
+"""A line of only this stands for one that was joined to the line above, or left out. The rest keep their numbers."""
 
 _NARROWEST, _WIDEST = 60, 400
 _FEWEST_WRAPS = 3

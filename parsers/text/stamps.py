@@ -25,6 +25,7 @@ _OF_GLOG = rf"(?P<year>\d{{4}})?(?P<month>\d\d?)(?P<day>\d\d) {_TIME}"
 _OF_DMESG = rf"{_MONTH} ?(?P<day>\d\d?) (?P<hour>\d\d):(?P<minute>\d\d)"
 _FORMS = tuple(re.compile(form, re.ASCII) for form in (*_DATED, _OF_GLOG, _OF_DMESG, _TIME + _ZONE))
 _SECONDS = re.compile(r"(\d{1,10})(?:\.(\d{1,9}))?", re.ASCII)
+_FRACTION = re.compile(r":\d\d:\d\d([.,](\d{1,9}))(?!\d)", re.ASCII)
 _EARLIEST_EPOCH = 1e9
 
 
@@ -39,9 +40,17 @@ TIME_OF_DAY = without_names(_TIME)
 DMESG_MINUTE = without_names(_OF_DMESG)
 
 
-@lru_cache(maxsize=256)
 def parse_stamp(text: str) -> Stamp | None:
     """The time that the whole of `text` gives. A bare number is seconds since the epoch or, if small, since boot."""
+    fraction = _FRACTION.search(text)
+    if fraction is None:
+        return _to_the_second(text)
+    whole, digits = _to_the_second(text[: fraction.start(1)] + text[fraction.end() :]), fraction[2]
+    return whole and Stamp(whole.seconds + float(f".{digits}"), whole.clock, 10.0 ** -len(digits), whole.offset)
+
+
+@lru_cache(maxsize=256)
+def _to_the_second(text: str) -> Stamp | None:
     if found := _SECONDS.fullmatch(text):
         seconds = float(text)
         return Stamp(seconds, "utc" if seconds >= _EARLIEST_EPOCH else "boot", 10.0 ** -len(found[2] or ""))
@@ -58,9 +67,8 @@ def _stamp(parts: dict[str, str]) -> Stamp:
     hour = int(parts["hour"])
     if "half" in parts:
         hour = hour % 12 + 12 * (parts["half"] == "PM")
-    fraction = parts.get("fraction", "")
-    seconds = hour * 3600 + int(parts["minute"]) * 60 + float(f"{parts.get('second', 0)}.{fraction}")
-    resolution = 10.0 ** -len(fraction) if "second" in parts else 60.0
+    seconds = hour * 3600 + int(parts["minute"]) * 60 + float(parts.get("second", 0))
+    resolution = 1.0 if "second" in parts else 60.0
     if "day" not in parts:
         return Stamp(seconds, "daily", resolution)
     month = int(parts["month"]) if parts["month"].isdigit() else _MONTHS.index(parts["month"]) + 1

@@ -13,6 +13,7 @@ class Triggers:
         for scanner in scanners:
             for trigger in sorted(set(scanner.triggers) - muted):
                 self.owners.setdefault(trigger, []).append(scanner)
+        self.with_numbers = [trigger for trigger in self.owners if any(map(str.isdigit, trigger))]
         written = sorted({spelling.encode() for trigger in self.owners for spelling in spellings(trigger)})
         self._in_chunk = BytesAhoCorasick(written, implementation=Implementation.DFA)
         self._in_line = AhoCorasick(self.owners, store_patterns=True, implementation=Implementation.DFA)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Mapping, NamedTuple
 
 from .frames import Frame
@@ -70,6 +71,12 @@ def enclosing(frame: Frame, code: Code) -> list[Header]:
     lines = code.get(frame.file or "", {})
     if frame.line is None or frame.line not in lines:
         return []
-    own = Header(frame.line, lines[frame.line].lstrip())
-    above = [header for header in headers_above(lines, frame.line) if not header.text.startswith(_FUNCTION)]
+    return list(_blocks_around(frame.line, tuple(lines), tuple(lines.values())))
+
+
+@lru_cache(maxsize=256)
+def _blocks_around(line: int, numbers: tuple[int, ...], texts: tuple[str, ...]) -> list[Header]:
+    lines = dict(zip(numbers, texts))
+    own = Header(line, lines[line].lstrip())
+    above = [header for header in headers_above(lines, line) if not header.text.startswith(_FUNCTION)]
     return [*reversed(above), own] if own.is_loop else above[::-1]

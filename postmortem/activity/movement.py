@@ -51,9 +51,14 @@ def working_indexes(stack: Stack) -> tuple[int, ...]:
     )
 
 
-def whole_numbers(values: Mapping[str, str | None]) -> dict[str, int]:
+def whole_numbers(values: Mapping[str, str | None]) -> Mapping[str, int]:
     """Of a frame's variables, given as they print."""
-    return {name: int(text) for name, text in values.items() if text and _WHOLE_NUMBER.fullmatch(text)}
+    return _whole_numbers(tuple(values.items()))
+
+
+@lru_cache(maxsize=1024)
+def _whole_numbers(values: tuple[tuple[str, str | None], ...]) -> dict[str, int]:
+    return {name: int(text) for name, text in values if text and _WHOLE_NUMBER.fullmatch(text)}
 
 
 def loop_counters(numbers: Collection[str], targets: Iterable[str]) -> list[str]:

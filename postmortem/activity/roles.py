@@ -25,12 +25,14 @@ _PROGRAMS = "|".join(map(re.escape, launchers.GENERAL_LAUNCHERS))
 _LAUNCHER_COMMAND = rf"^(\S*python\S* (-\w+ )*)?\S*\b({_SCRIPTS})( |$)|-m ({_SCRIPTS})\b|^\S*\b({_PROGRAMS})\b"
 
 
+@lru_cache(maxsize=4096)
 def fork_in(stack: Stack) -> int | None:
     """Where the frames begin that a forked child has from its parent."""
     indexes = (index_of(stack, mark) for mark in python.FORKS)
     return min((index for index in indexes if index is not None), default=None)
 
 
+@lru_cache(maxsize=4096)
 def own_index_of(stack: Stack, mark: Mark) -> int | None:
     """Where `mark` is among a thread's own frames, which are not those from before a fork."""
     return index_of(stack[: fork_in(stack)], mark)
@@ -44,6 +46,7 @@ def role_in(stack: Stack) -> Role | None:
     return min(shown)[1] if shown else None
 
 
+@lru_cache(maxsize=4096)
 def role_of_command(command: str) -> Role | None:
     if re.search(_HELPER_COMMAND, command) or is_service(command):
         return "helper"
@@ -54,6 +57,7 @@ def is_service(command: str) -> bool:
     return re.search(_SERVICE, command) is not None
 
 
+@lru_cache(maxsize=4096)
 def title_of(command: str) -> Title | None:
     """With its name filled in."""
     for row in _TITLES:

@@ -45,7 +45,8 @@ class CaptureFindings(Struct, eq=False):
         else:
             is_fatal = isinstance(finding, StackDump) and finding.fatal_signal
             index = _AFTER_ALL_SAMPLES if is_fatal and number is None else number or 0
-            add_to_sample(process, self.samples.setdefault(pid, {}).setdefault(index, Sample()), finding)
+            samples = self.samples.setdefault(pid, {})
+            add_to_sample(process, samples.get(index) or samples.setdefault(index, Sample()), finding)
 
 
 def close_folders(folders: list[CaptureFindings]) -> list[Process]:

@@ -29,6 +29,8 @@ from postmortem.model.system import Capture, HostFacts, OutputTail, ProcessFacts
 from postmortem.model.waits import ClusterStatus
 from postmortem.schema.layout import locate
 
+_OfAProcess = AboutProcess | AboutSample
+
 
 class _Launch(NamedTuple):
     folders: list[CaptureFindings]
@@ -107,7 +109,7 @@ def _sort_out(files: Iterable[ParsedFile]) -> tuple[list[CaptureFindings], list[
         for finding in file.findings:
             if isinstance(finding, Capture):
                 folder.manifest = finding
-            elif place.pid is not None and isinstance(finding, AboutProcess | AboutSample):
+            elif place.pid is not None and isinstance(finding, _OfAProcess):
                 folder.add(place.pid, place.sample, finding)
             elif place.pid is not None and isinstance(finding, Event | CoreLog | MemoryCurve):
                 folder.rest.append(replace(finding, who=merged(finding.who, ProcessIds(pid=place.pid))))

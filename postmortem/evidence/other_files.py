@@ -11,15 +11,13 @@ from postmortem.model.stacks import StackDump
 from postmortem.model.system import Capture
 from postmortem.schema.layout import locate
 
-_SOURCE = frozenset(
-    {
-        *(".py", ".pyi", ".pyx", ".sh", ".bash", ".sbatch", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp"),
-        *(".rs", ".go", ".java", ".js", ".ts", ".toml", ".cfg", ".ini", ".patch", ".diff", ".tex"),
-    }
+_SOURCE = (
+    *(".py", ".pyi", ".pyx", ".sh", ".bash", ".sbatch", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp"),
+    *(".rs", ".go", ".java", ".js", ".ts", ".toml", ".cfg", ".ini", ".patch", ".diff", ".tex"),
 )
 _DOCUMENTS = frozenset((".md", ".markdown", ".rst", ".html", ".ipynb"))
 _TABLES = frozenset((".json", ".jsonl", ".ndjson", ".csv", ".tsv"))
-_OUTPUT = frozenset((".log", ".out", ".err"))
+_OUTPUT = (".log", ".out", ".err")
 _OF_A_PROJECT = re.compile(r"(?i)readme|changelog|changes|history|news|contributing|faq|troubleshooting|licen[sc]e")
 _NO_PLACE_FOR_OUTPUT = frozenset(("data", "dataset", "datasets", "corpus", "doc", "docs", "site-packages"))
 _SHOWN = 8
@@ -27,12 +25,12 @@ _SHOWN = 8
 
 def is_source(name: str) -> bool:
     """Such a file is not even parsed. Its name is all that tells it from a log in which a script prints itself."""
-    return PurePosixPath(name).suffix in _SOURCE
+    return name.endswith(_SOURCE)
 
 
 def without_other_files(files: list[ParsedFile]) -> tuple[list[ParsedFile], list[Gap]]:
     """A document or a table may be a paste or an export, so it is read if the other files do not say enough."""
-    doubtful = {file.name for file in files if file.findings and _may_be_no_output(file)}
+    doubtful = {file.name for file in files if not locate(file.name) and _may_be_no_output(file)}
     skipped = [file.name for file in files if is_source(file.name)]
     if doubtful:
         rest = [finding for file in files if file.name not in doubtful for finding in file.findings]
@@ -43,9 +41,9 @@ def without_other_files(files: list[ParsedFile]) -> tuple[list[ParsedFile], list
 
 
 def _may_be_no_output(file: ParsedFile) -> bool:
-    path = PurePosixPath(file.name)
-    if path.suffix in _OUTPUT or locate(file.name):
+    if file.name.endswith(_OUTPUT) or not file.findings:
         return False
+    path = PurePosixPath(file.name)
     if path.suffix in _TABLES:
         return not any(map(_is_of_a_record, file.findings))
     return path.suffix in _DOCUMENTS or _is_of_a_project(file.name)

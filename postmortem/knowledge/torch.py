@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from .acts import Act
 from .framework import Call, Framework, Functions, Mark, NativeCall, RankVariable, Runtime, Trainer
@@ -56,6 +57,7 @@ UNSPECIFIC = frozenset(("collective", "coalesced"))
 PAIRWISE = frozenset(("send", "recv"))
 
 
+@lru_cache(maxsize=1024)
 def operation(spelling: str) -> str:
     """The one name of an operation: `all_gather` for `_ALLGATHER_BASE` and for `all_gather_into_tensor`."""
     letters = spelling.lower().replace("_", "")

@@ -59,7 +59,10 @@ class Process(Struct, eq=False):
     @property
     def python_threads(self) -> list[Thread]:
         """Those of the latest sample that has any."""
-        return next((sample.python for sample in reversed(self.samples) if sample.python), [])
+        for sample in reversed(self.samples):
+            if sample.python:
+                return sample.python
+        return []
 
     @property
     def ray(self) -> RayWorker | None:

@@ -1,6 +1,7 @@
 """The closed sets of words in which logs, and the facts made from them, describe what happened."""
 
 import enum
+from functools import cached_property
 
 
 class Reporter(enum.Enum):
@@ -22,15 +23,15 @@ class Reporter(enum.Enum):
     KUBERNETES = enum.auto()
     """Such a record, about a pod."""
 
-    @property
+    @cached_property
     def is_agent(self) -> bool:
         return self in (Reporter.AGENT, Reporter.SPAWN, Reporter.DEEPSPEED)
 
-    @property
+    @cached_property
     def is_host(self) -> bool:
         return self in (Reporter.HOST, Reporter.KUBERNETES)
 
-    @property
+    @cached_property
     def is_launcher(self) -> bool:
         """Whether it is whatever started the process."""
         return self is not Reporter.SELF and not self.is_host

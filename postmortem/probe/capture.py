@@ -48,6 +48,7 @@ def capture(
     if not (search.found or cores or options.after_death or any(map(os.path.exists, options.logs))):
         raise NothingFound(_explain_nothing(options, search, bad_cores), refused=bool(search.refused))
     folder = open_folder(options.output, options.host or os.uname().nodename)
+    folder.begin_index()
     folder.manifest.whole_host = options.pid_all and not search.refused
     for pid in search.missing:
         folder.add_gap("The stacks", "there is no such process", "Check the pid with `ps`, or pass --pid-all.", pid)

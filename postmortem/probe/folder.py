@@ -11,7 +11,7 @@ from typing import Iterable
 
 from postmortem.probe import procfs
 from postmortem.probe.options import ProbeError
-from postmortem.schema import layout
+from postmortem.schema import index, layout
 from postmortem.schema.capture import Manifest, Record, encode
 
 _RESERVE = ".reserve"
@@ -39,6 +39,7 @@ class Folder:
         self._gaps: dict[tuple[str, str, str], set[int]] = {}
         self._lock = threading.RLock()
         self._begun = False
+        self._index: index.Index | None = None
         self.save_manifest()
         self._begun = True
         # Room for the last manifest, which tells what is missing, should the disk fill.
@@ -50,6 +51,13 @@ class Folder:
 
     def write(self, name: str, data: bytes) -> None:
         self.write_stream(name, [data])
+        if self._index is not None:
+            with self._lock:
+                self._index.add(name, data)
+
+    def begin_index(self) -> None:
+        """What is written from now on goes into an index as well, which is saved as the folder closes."""
+        self._index = index.Index()
 
     def write_stream(self, name: str, chunks: Iterable[bytes]) -> None:
         path = os.path.join(self.path, name)
@@ -92,6 +100,9 @@ class Folder:
             self.write_record(layout.MANIFEST, self.manifest)
 
     def close(self) -> None:
+        with contextlib.suppress(CannotWrite), self._lock:
+            if self._index:
+                self.write_stream(index.FILE, [self._index.encode()])
         with contextlib.suppress(OSError):
             os.unlink(os.path.join(self.path, _RESERVE))
         self.manifest.finished = round(time.time(), 3)

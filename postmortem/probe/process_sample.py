@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass, field
-from typing import Callable, Iterable
+from typing import Callable, Iterable, Mapping
 
 from postmortem.activity import movement
 from postmortem.activity.frames import Frame
@@ -38,7 +38,7 @@ class ProcessSample:
     def position_of(
         self, thread: pyspy.Thread, loop_targets: Callable[[Frame], Iterable[str]]
     ) -> movement.WorkPosition:
-        def numbers_in(index: int) -> dict[str, int]:
+        def numbers_in(index: int) -> Mapping[str, int]:
             frame = thread["frames"][index]
             if frame["name"] == "<module>":
                 return {name: value for name, value in self.counters.items() if name.isidentifier()}

@@ -176,9 +176,13 @@ _JSON_TYPES: dict[str, tuple[type, ...]] = {
 def decode(kind: type[_Stored], data: bytes) -> _Stored:
     """Raises `ValueError` for a file that is cut off, garbled or of a later format."""
     row = json.loads(data)
-    if row.get("format") != FORMAT_VERSION:
-        raise ValueError(f"it is of dump format {row.get('format')!r}, which a later postmortem reads")
+    check_format(row.get("format"))
     return from_row(kind, row)
+
+
+def check_format(number: object) -> None:
+    if number != FORMAT_VERSION:
+        raise ValueError(f"it is of dump format {number!r}, which a later postmortem reads")
 
 
 def from_row(kind: type[_Stored], row: Mapping[str, Any]) -> _Stored:

@@ -11,6 +11,7 @@ The layout alone says which process and sample a file is of, so a capture whose 
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import time
@@ -19,9 +20,9 @@ from typing import NamedTuple
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
+_CAPTURE = re.compile(r"(?P<host>[^/]+)-(?P<stamp>\d{8}T\d{6}Z)-[0-9a-f]{4}")
 _PLACE = re.compile(
-    r"(?P<capture>(?:.*/)?(?P<host>[^/]+)-(?P<stamp>\d{8}T\d{6}Z)-[0-9a-f]{4})/"
-    r"(?:pid-(?P<pid>\d{1,10})/(?:sample-(?P<sample>\d{1,9})/)?)?",
+    rf"(?P<capture>(?:.*/)?{_CAPTURE.pattern})/(?:pid-(?P<pid>\d{{1,10}})/(?:sample-(?P<sample>\d{{1,9}})/)?)?",
     re.DOTALL,
 )
 
@@ -50,10 +51,19 @@ def sample_folder(pid: int, sample: int) -> str:
     return f"{process_folder(pid)}/sample-{sample}"
 
 
+def is_capture_name(name: str) -> bool:
+    return bool(_CAPTURE.fullmatch(name))
+
+
 def locate(path: str) -> Place | None:
     """The capture, process and sample that a `/`-separated path belongs to, if it lies in a capture."""
-    found = _PLACE.match(path)
+    return _place_of(path[: path.rfind("/") + 1])
+
+
+@functools.lru_cache(maxsize=16)
+def _place_of(folder: str) -> Place | None:
+    found = _PLACE.match(folder)
     if not found:
         return None
-    pid, sample = (int(text) if text else None for text in found.group("pid", "sample"))
-    return Place(found["capture"], found["host"], found["stamp"], pid, sample)
+    capture, host, stamp, pid, sample = found.groups()
+    return Place(capture, host, stamp, int(pid) if pid else None, int(sample) if sample else None)

@@ -250,12 +250,22 @@ def test_of_a_flood_the_ends_are_kept_and_all_that_is_rare():
     assert [found.source.line for found in findings] == [*range(1, 51), 1001, 1002, *range(1953, 2003)]
 
 
-def test_findings_stay_within_their_budget(monkeypatch):
+def test_past_the_budget_repeats_are_left_out_and_no_rank(monkeypatch):
     monkeypatch.setattr(budget, "MAX_BYTES", 100_000)
-    *findings, rare, gap = findings_in("".join(f"[rank{n}]: BOOM\n" for n in range(1000)) + "rare BOOM", (Emitting,))
-    assert len(findings) < 100
+    text = "".join(f"[rank{n}]: BOOM\n" * 3 for n in range(1000))
+    *findings, rare, gap = findings_in(text + "rare BOOM", (Emitting,))
+    assert {found.who.rank for found in findings} == set(range(1000))
+    assert len(findings) < 1100
     assert rare.origin == "rare BOOM"
-    assert "were left out" in gap.why
+    assert "repeats were left out" in gap.why
+
+
+def test_where_even_the_ranks_do_not_fit_the_gap_says_so(monkeypatch):
+    monkeypatch.setattr(budget, "MAX_BYTES", 50_000)
+    monkeypatch.setattr(budget, "MAX_BYTES_OF_FIRSTS", 100_000)
+    *findings, gap = findings_in("".join(f"[rank{n}]: BOOM\n" for n in range(1000)), (Emitting,))
+    assert len(findings) < 200
+    assert "whole processes were left out" in gap.why
 
 
 def test_a_fault_in_a_scanner_costs_one_line():

@@ -1,5 +1,7 @@
 """The environment of each host, the source around a line, and the gaps."""
 
+from functools import lru_cache
+
 from postmortem.activity.frames import Frame
 from postmortem.analysis.facts.index import Facts
 from postmortem.analysis.facts.stacks.threads import current_samples
@@ -24,15 +26,16 @@ def environment(job: Job) -> dict[str, dict[str, str]]:
             and host not in hosts
             and (process.versions or process.environment)
         ):
-            variables = {
-                name: value
-                for name, value in sorted(process.environment.items())
-                if not name.startswith(_OURS) and not any(part in name for part in _PER_RANK)
-            }
+            variables = {name: value for name, value in sorted(process.environment.items()) if _is_shown(name)}
             hosts[host] = {**process.versions, **variables}
     for facts in job.hosts:
         hosts[facts.host] = {**facts.facts, **hosts.get(facts.host, {})}
     return hosts
+
+
+@lru_cache(maxsize=1024)
+def _is_shown(variable: str) -> bool:
+    return not variable.startswith(_OURS) and not any(part in variable for part in _PER_RANK)
 
 
 def named_hosts(job: Job) -> tuple[str, ...]:

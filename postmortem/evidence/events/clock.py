@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timezone
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -12,15 +13,17 @@ from postmortem.model.reports import Reporter
 from postmortem.model.system import Capture
 
 _YEAR = 365.25 * DAY
+_NO_ANCHORS = (Member, Start, BootClock, Remark, Output)
 
 
-def _in_year_near(stamp: Stamp, reference: float) -> float:
-    moment = datetime.fromtimestamp(stamp.seconds, timezone.utc)
+@lru_cache(maxsize=1024)
+def _in_year_near(day: float, reference_day: float) -> float:
+    """The midnight of a day that was stamped with no year. Both count in days since the epoch."""
+    moment, reference = datetime.fromtimestamp(day * DAY, timezone.utc), reference_day * DAY
     year = min(max(1970 + int(reference / _YEAR), 1972), 9000)
     # A 29 February that its year lacks becomes 1 March.
     firsts = (datetime(near, moment.month, 1, tzinfo=timezone.utc).timestamp() for near in range(year - 1, year + 2))
-    into_month = (moment.day - 1) * DAY + stamp.seconds % DAY
-    return min((first + into_month for first in firsts), key=lambda seconds: abs(seconds - reference))
+    return min((first + (moment.day - 1) * DAY for first in firsts), key=lambda seconds: abs(seconds - reference))
 
 
 class JobClock:
@@ -87,7 +90,7 @@ class JobClock:
         offset = (capture.utc_offset if capture else self._offset) or 0
         seconds = stamp.seconds
         if near is not None and stamp.clock == "yearless":
-            seconds = _in_year_near(stamp, near)
+            seconds = _in_year_near(seconds // DAY, near // DAY) + seconds % DAY
         elif near is not None and stamp.clock == "daily":
             seconds += round((near + offset - seconds) / DAY) * DAY
         return seconds - offset - skew
@@ -100,7 +103,7 @@ class JobClock:
                 universal = event.stamp.clock in ("utc", "boot")
                 writers[event.source.file, universal, event.reporter is Reporter.SELF and event.who.host].append(event)
         ordered = sorted(writers.values(), key=lambda own: -sum(not event.reporter.is_host for event in own))
-        anchors = self._anchors(ordered[0]) if ordered else []
+        anchors = self._anchors(ordered[0]) if len(ordered) > 1 else []
         for own in ordered[1:]:
             gaps = [mine - theirs for mine in self._anchors(own) for theirs in anchors]
             zone = next(filter(None, map(zone_in, gaps)), None)
@@ -110,7 +113,7 @@ class JobClock:
 
     def _anchors(self, events: list[Event]) -> list[float]:
         """The moments at which others would have seen this writer's last trouble, too."""
-        telling = [event for event in events if not isinstance(event, Member | Start | BootClock | Remark | Output)]
+        telling = [event for event in events if not isinstance(event, _NO_ANCHORS)]
         steps = [event for event in telling if isinstance(event, Step)]
         waits = [event for event in telling if isinstance(event, Timeout) and event.millis]
         return [

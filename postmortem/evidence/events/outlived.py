@@ -80,8 +80,9 @@ def _followed_by_steps(events: list[Event]) -> Iterator[Event]:
     for event in events:
         if event.variety is StallOn.WORKER and (event.source.line or 0) < last_output:
             yield event
-        elif not event.reporter.is_launcher and isinstance(event, (*TROUBLE, Stall, Finished)):
-            at = bisect_right(lines, event.source.line or 0)
+            continue
+        at = bisect_right(lines, event.source.line or 0)
+        if at < len(steps) and not event.reporter.is_launcher and isinstance(event, (*TROUBLE, Stall, Finished)):
             below = steps[at : at + _ENOUGH] + steps[max(at + _ENOUGH, len(steps) - _STEPS) :]
             if isinstance(event, Finished):
                 below = _more_training(below)

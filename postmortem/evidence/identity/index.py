@@ -10,16 +10,18 @@ _MOST_NAMESAKES = 64
 
 def agree(a: ProcessIds, b: ProcessIds) -> bool:
     """Whether nothing speaks against their being one process."""
-    return all(x is None or y is None or x == y for x, y in zip(a, b, strict=True))
+    return a == b or all(x is None or y is None or x == y for x, y in zip(a, b, strict=True))
 
 
 def merged(first: ProcessIds, second: ProcessIds) -> ProcessIds:
     """`first`, with what it lacks taken from `second`."""
-    return ProcessIds(*(x if x is not None else y for x, y in zip(first, second, strict=True)))  # type: ignore[arg-type]
+    if first == second:
+        return first
+    return ProcessIds._make([x if x is not None else y for x, y in zip(first, second, strict=True)])
 
 
 def _keys(who: ProcessIds) -> Iterator[Hashable]:
-    """The parts of `who` that single out a process. A local rank does so only with its host."""
+    """The parts of `who` that single out a process, the surest first. A local rank does so only with its host."""
     if who.pid is not None:
         yield ("pid", who.pid) if who.host is None else ("pid", who.pid, who.host)
     if who.rank is not None:
@@ -28,6 +30,8 @@ def _keys(who: ProcessIds) -> Iterator[Hashable]:
         yield ("local", who.local_rank, who.host)
     if who.local_rank is not None and who.node is not None:
         yield ("node", who.local_rank, who.node)
+    if who.pid is not None and who.host is not None:
+        yield ("pid", who.pid)
 
 
 class IdentityIndex:
@@ -39,10 +43,12 @@ class IdentityIndex:
 
     def learn(self, who: ProcessIds) -> None:
         self._completed.clear()
-        for key in {*_keys(who), *_keys(who._replace(host=None))}:
+        for key in _keys(who):
             self._statements.setdefault(key, set()).add(who)
 
     def complete(self, who: ProcessIds) -> ProcessIds:
+        if not self._statements:
+            return who
         if who not in self._completed:
             known, grown = None, who
             while grown != known:
@@ -51,11 +57,11 @@ class IdentityIndex:
         return self._completed[who]
 
     def _grow(self, who: ProcessIds) -> ProcessIds:
-        for key in (*_keys(who), *_keys(who._replace(host=None))):
+        for key in _keys(who):
             statements = self._statements.get(key, ())
-            candidates = (
-                [other for other in statements if agree(who, other)] if len(statements) <= _MOST_NAMESAKES else []
-            )
+            if not 0 < len(statements) <= _MOST_NAMESAKES:
+                continue
+            candidates = [other for other in statements if agree(who, other)]
             values = [{value for value in column if value is not None} for column in zip(*candidates, strict=True)]
             if candidates and all(len(column) <= 1 for column in values):
                 for candidate in candidates:

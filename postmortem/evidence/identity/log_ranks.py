@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from postmortem.model.common import Identity, ProcessIds, Source
 from postmortem.model.events import (
     Event,
     Member,
+    Placement,
     Wait,
 )
 from postmortem.model.job import Process
@@ -97,7 +99,7 @@ def _with(event: Event, rank: int | None) -> Event:
 
 
 def _ties_numbers(who: ProcessIds) -> bool:
-    return sum(part is not None for part in (who.pid, who.rank, who.local_rank)) + (who.host is not None) > 1
+    return (who.host, who.pid, who.rank, who.local_rank).count(None) < 3
 
 
 def _presences(files: Iterable[str]) -> list[Event]:
@@ -105,7 +107,7 @@ def _presences(files: Iterable[str]) -> list[Event]:
     return [
         Member(ProcessIds(rank=rank), Source(file), "")
         for file in files
-        if (rank := rank_in_name(file)) is not None and file.endswith((".log", ".out", ".err"))
+        if file.endswith((".log", ".out", ".err")) and (rank := rank_in_name(file)) is not None
     ]
 
 
@@ -136,10 +138,14 @@ def _by_group_rank(events: list[Event]) -> list[Event]:
             return event
         if not (trusted[size is not None] or _is_default(event.placement.group or "")):
             return replace(event, missing=()) if isinstance(event, Wait) else event
-        placement = event.placement._replace(is_global=True, world=size or event.placement.world)
-        return replace(_with(event, event.placement.group_rank), placement=placement)
+        return replace(_with(event, event.placement.group_rank), placement=_as_global(event.placement, size))
 
     return list(map(numbered, events))
+
+
+@lru_cache(maxsize=64)
+def _as_global(placement: Placement, size: int | None) -> Placement:
+    return placement._replace(is_global=True, world=size or placement.world)
 
 
 def _numbers_agree(events: list[Event]) -> bool:

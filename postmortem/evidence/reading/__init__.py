@@ -15,7 +15,7 @@ def read(paths: Sequence[str], verbatim: bool = False) -> Iterator[ParsedFile]:
 
     `-` is standard input. With `verbatim`, threads keep the lines that they were printed as.
     """
-    return parse_all(list(walk(paths)), verbatim)
+    return parse_all(list(walk(paths, whole_captures=not verbatim)), verbatim)
 
 
 def files(paths: Sequence[str], on_gap: Callable[[Gap], None] = lambda gap: None) -> Iterator[tuple[str, IO[bytes]]]:

@@ -26,6 +26,7 @@ class _Originals:
     def __init__(self) -> None:
         self._stacks: dict[int, tuple[Stack, Stack]] = {}
         self._members: dict[int, tuple[tuple[int, ...], tuple[int, ...]]] = {}
+        self._groups: dict[int, tuple[tuple[GroupProgress, ...], tuple[GroupProgress, ...]]] = {}
 
     def stack(self, copy: Stack) -> Stack:
         if id(copy) not in self._stacks:
@@ -37,11 +38,14 @@ class _Originals:
             self._members[id(copy)] = copy, _members.get(copy) or _members.keep(copy, copy, len(copy))
         return self._members[id(copy)][1]
 
-    def group(self, group: GroupProgress) -> GroupProgress:
-        recent = tuple(
-            entry._replace(frames=self.stack(entry.frames)) if entry.frames else entry for entry in group.recent
-        )
-        return replace(group, members=group.members and self.members(group.members), recent=recent)
+    def groups(self, copies: tuple[GroupProgress, ...]) -> tuple[GroupProgress, ...]:
+        if id(copies) not in self._groups:
+            self._groups[id(copies)] = copies, tuple(map(self._group, copies))
+        return self._groups[id(copies)][1]
+
+    def _group(self, group: GroupProgress) -> GroupProgress:
+        recent = [entry._replace(frames=self.stack(entry.frames)) if entry.frames else entry for entry in group.recent]
+        return replace(group, members=group.members and self.members(group.members), recent=tuple(recent))
 
 
 def share(batch: list[ParsedFile]) -> list[ParsedFile]:
@@ -52,5 +56,5 @@ def share(batch: list[ParsedFile]) -> list[ParsedFile]:
                 for thread in finding.threads:
                     thread.frames = originals.stack(thread.frames)
             elif isinstance(finding, Progress):
-                parsed.findings[index] = replace(finding, groups=tuple(map(originals.group, finding.groups)))
+                parsed.findings[index] = replace(finding, groups=originals.groups(finding.groups))
     return batch

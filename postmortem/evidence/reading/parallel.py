@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, NamedTuple, NoReturn
 
+from postmortem.evidence.reading.indexed import parse_capture
 from postmortem.evidence.reading.interning import pickled, share
 from postmortem.evidence.reading.parsing import parse_entry
 from postmortem.evidence.reading.walk import InputFile
@@ -48,7 +49,8 @@ def parse_all(entries: list[InputFile], verbatim: bool) -> Iterator[ParsedFile]:
 
 
 def _parse(batch: list[InputFile], verbatim: bool) -> Iterator[ParsedFile]:
-    return (parsed for entry in batch for parsed in parse_entry(entry, verbatim))
+    for entry in batch:
+        yield from parse_capture(entry) if entry.is_capture else parse_entry(entry, verbatim)
 
 
 def _work(entry: InputFile) -> int:

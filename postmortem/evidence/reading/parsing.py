@@ -1,5 +1,6 @@
 """Tells each leaf's format by its content, and hands it to the parser of that."""
 
+import io
 from collections.abc import Iterator
 
 from postmortem.evidence.other_files import is_source
@@ -9,7 +10,7 @@ from postmortem.evidence.reading.walk import InputFile
 from postmortem.model.common import Gap
 from postmortem.model.findings import Finding, ParsedFile
 from postmortem.parsers import newest_first, registry
-from postmortem.parsers.document import DocumentFormat
+from postmortem.parsers.document import HEAD_BYTES, DocumentFormat
 from postmortem.parsers.text.chunks import CHUNK_BYTES
 from postmortem.parsers.text.pipeline import scan
 
@@ -28,6 +29,12 @@ def parse_entry(entry: InputFile, verbatim: bool) -> Iterator[ParsedFile]:
         parsed = _parse(leaf, verbatim) if leaf.head else ParsedFile(leaf.name, [], readable=False)
         parsed.findings += leaf.gaps
         yield parsed
+
+
+def parse_content(data: bytes, name: str) -> ParsedFile:
+    """For a document that another file holds."""
+    head = data[:HEAD_BYTES]
+    return _parse(Leaf(name, head, io.BytesIO(data), []), verbatim=False)
 
 
 def _parse(leaf: Leaf, verbatim: bool) -> ParsedFile:

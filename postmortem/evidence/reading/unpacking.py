@@ -20,6 +20,8 @@ from postmortem.evidence.reading.walk import STDIN, InputFile, is_clutter, print
 from postmortem.evidence.reading.zip_salvage import salvaged_members
 from postmortem.model.common import Gap
 from postmortem.model.diagnosis import is_report
+from postmortem.schema import index
+from postmortem.schema.capture import kind_of
 
 MAX_NESTING = 8
 """Layers of packing. A `.tar.gz` is two."""
@@ -56,7 +58,7 @@ class _Refused(Exception):
 
 
 def leaves(entry: InputFile) -> Iterator[Leaf]:
-    """The file itself, or each of its members. Our own reports are left out."""
+    """The file itself, or each of its members. Our own reports and indexes are left out."""
     if entry.gap:
         yield _nothing(entry.gap)
         return
@@ -135,7 +137,7 @@ class _Unpacker:
             yield from self._members(name, self._zip(name, stream, depth) if is_zip else self._tar(name, stream), depth)
 
     def _leaf(self, name: str, stream: Peeked) -> Iterator[Leaf]:
-        if is_report(stream.head):
+        if is_report(stream.head) or kind_of(stream.head) == index.KIND:
             return
         if not stream.head and not self._gaps:
             self._gaps.append(

@@ -8,10 +8,13 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from postmortem.model.common import Gap
-from postmortem.schema.layout import locate
+from postmortem.schema.layout import is_capture_name, locate
 
 STDIN = "-"
 
+MANY_CAPTURES = 64
+
+_USUAL_CAPTURE_BYTES = 200 << 10
 _NEVER_EVIDENCE = frozenset({".git", "__pycache__", "__MACOSX", ".DS_Store"})
 
 
@@ -22,21 +25,33 @@ class InputFile(NamedTuple):
     """None for a pipe."""
     gap: Gap | None = None
     """Why it will not be opened."""
+    is_capture: bool = False
+    """Whether it is a whole capture's folder, which whoever parses it will list."""
 
 
-def walk(paths: Sequence[str]) -> Iterator[InputFile]:
+def walk(paths: Sequence[str], whole_captures: bool = False) -> Iterator[InputFile]:
+    """With `whole_captures`, a folder that holds many gives each as one entry."""
     seen: set[tuple[int, int]] = set()
     unique = {path if path == STDIN else os.path.abspath(path): path for path in paths}
+    whole_captures &= not any(locate(path) for path in unique)  # Or a file of one might be read twice.
     for path, name in zip(unique.values(), _names(list(unique)), strict=True):
         if path == STDIN:
             yield InputFile(name, path)
         else:
-            yield from _beneath(path, name, seen)
+            yield from _beneath(path, name, seen, whole_captures)
+
+
+def files_of_capture(capture: InputFile) -> Iterator[InputFile]:
+    return _beneath(capture.path, capture.name, set(), whole_captures=False)
 
 
 def is_clutter(name: str) -> bool:
     """Whether a `/`-separated name is of something that tools leave in folders and archives."""
-    return any(part in _NEVER_EVIDENCE or part.startswith("._") for part in name.split("/"))
+    return any(map(_is_left_by_a_tool, name.split("/")))
+
+
+def _is_left_by_a_tool(part: str) -> bool:
+    return part in _NEVER_EVIDENCE or part.startswith("._")
 
 
 def printable(name: str) -> str:
@@ -75,30 +90,39 @@ def _depth_of_capture(parts: tuple[str, ...]) -> int:
     return len(parts) - place.capture.count("/") if place else 1
 
 
-def _beneath(top: str, top_name: str, seen: set[tuple[int, int]]) -> Iterator[InputFile]:
-    pending = [(top, top_name)]
+def _beneath(top: str, top_name: str, seen: set[tuple[int, int]], whole_captures: bool) -> Iterator[InputFile]:
+    pending = [(top, top_name, False)]
     while pending:
-        path, name = pending.pop()
+        path, name, is_one_of_many = pending.pop()
         try:
             status = os.stat(path)
-            identity = (status.st_dev, status.st_ino)
+            identity, is_folder = (status.st_dev, status.st_ino), stat.S_ISDIR(status.st_mode)
             # Hard links are left apart: a tool that saves space makes them of the equal files of different ranks.
-            if identity in seen and (status.st_nlink < 2 or stat.S_ISDIR(status.st_mode)) and status.st_ino:
+            if identity in seen and (status.st_nlink < 2 or is_folder) and status.st_ino:
                 continue
             seen.add(identity)
-            if stat.S_ISDIR(status.st_mode):
-                children = sorted((child for child in os.listdir(path) if not is_clutter(child)), reverse=True)
-                pending += [(os.path.join(path, child), f"{name}/{printable(child)}") for child in children]
-                if not children and path == top:
-                    yield InputFile(
-                        name, path, gap=Gap(name, "the folder is empty", "Check the path, or collect again.")
-                    )
-            elif stat.S_ISREG(status.st_mode):
-                yield InputFile(name, path, status.st_size)
-            elif path == top and (stat.S_ISFIFO(status.st_mode) or path in ("/dev/stdin", os.devnull)):
-                yield InputFile(name, path)
-            else:
-                why = "it is a pipe, a socket or a device, which could keep us waiting for ever"
-                yield InputFile(name, path, gap=Gap(name, why, "If it is a pipe that holds a log, give it as a PATH."))
+            if not is_folder:
+                yield _file(name, path, status, is_given=path == top)
+            elif is_one_of_many and is_capture_name(name.rpartition("/")[2]):
+                yield InputFile(name, path, _USUAL_CAPTURE_BYTES, is_capture=True)
+            elif children := _children(path):
+                are_many = whole_captures and sum(map(is_capture_name, children)) >= MANY_CAPTURES
+                pending += [(f"{path}/{child}", f"{name}/{printable(child)}", are_many) for child in children]
+            elif path == top:
+                yield InputFile(name, path, gap=Gap(name, "the folder is empty", "Check the path, or collect again."))
         except (OSError, ValueError) as error:
             yield InputFile(name, path, gap=refusal(name, error))
+
+
+def _children(path: str) -> list[str]:
+    """The last first."""
+    return sorted([child for child in os.listdir(path) if not _is_left_by_a_tool(child)], reverse=True)
+
+
+def _file(name: str, path: str, status: os.stat_result, is_given: bool) -> InputFile:
+    if stat.S_ISREG(status.st_mode):
+        return InputFile(name, path, status.st_size)
+    if is_given and (stat.S_ISFIFO(status.st_mode) or path in ("/dev/stdin", os.devnull)):
+        return InputFile(name, path)
+    why = "it is a pipe, a socket or a device, which could keep us waiting for ever"
+    return InputFile(name, path, gap=Gap(name, why, "If it is a pipe that holds a log, give it as a PATH."))

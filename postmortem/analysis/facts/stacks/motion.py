@@ -81,11 +81,11 @@ def is_moving(samples: RankSamples, activity: Activity, code: Code) -> bool:
     history = samples.history
     if len(history) < 2:
         return False
-    positions = [_position(thread, code) for thread in history]
     sequences = [sequence_numbers(thread.sample) for thread in history]
     pending = _groups_with_pending(history[-1].sample)
     if pending and activity.may_wait_for_peers and all(sequences):
-        return _leaves_its_waits(history, positions, sequences, pending)
+        return _leaves_its_waits(history, sequences, pending, code)
+    positions = [_position(thread, code) for thread in history]
     if history[-1].sample.capture is None:  # between two pastes only a number shows a step
         return differ(*sequences[-2:]) or has_counted(*positions[-2:])
     # The metrics are the process's, and so are no sign of one core among several.
@@ -106,10 +106,7 @@ def _groups_with_pending(sample: Sample) -> set[str]:
 
 
 def _leaves_its_waits(
-    history: list[ThreadSample],
-    positions: list[WorkPosition],
-    sequences: list[dict[tuple[str, str], int]],
-    pending: set[str],
+    history: list[ThreadSample], sequences: list[dict[tuple[str, str], int]], pending: set[str], code: Code
 ) -> bool:
     """Another thread may go on in a group of its own, as a heartbeat does, while this one stays in one collective."""
 
@@ -117,8 +114,19 @@ def _leaves_its_waits(
         numbers = [{key: value for key, value in reading.items() if key[1] == group} for reading in sequences]
         return _is_current(history, [differ(*pair) for pair in pairwise(numbers)])
 
-    counted = [differ(before.numbers, after.numbers) for before, after in pairwise(positions)]
+    counted = [_has_other_numbers(before, after, code) for before, after in pairwise(history)]
     return _is_current(history, counted) or all(map(advances_in, pending))
+
+
+def _has_other_numbers(before: ThreadSample, after: ThreadSample, code: Code) -> bool:
+    def values(thread: ThreadSample) -> object:
+        return (
+            thread.frames,
+            thread.python and thread.python.locals,
+            [each.variables for each in thread.sample.counters],
+        )
+
+    return values(before) != values(after) and differ(_position(before, code).numbers, _position(after, code).numbers)
 
 
 def _is_current(history: list[ThreadSample], changes: list[bool]) -> bool:

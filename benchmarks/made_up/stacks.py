@@ -1,25 +1,22 @@
-"""A report on 16,384 ranks from their stacks, against one on a tenth as many.
-
-The ranks are copies of those of a real capture: once as `collect` wrote them, and once as bare gdb and py-spy output.
-"""
+"""Ranks that are copies of those of a real capture, each with addresses, ids and times of its own."""
 
 import json
-import random
 import re
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from benchmarks.timed_report import Measured, report_on
+from benchmarks.made_up import CULPRIT
+from postmortem.schema.index import FILE as INDEX
+from postmortem.schema.index import Index
 
-RANKS = 16_384
-SAMPLE = Path(__file__).parents[1] / "sample_dumps/torch-stuck-rank"
-CULPRIT = 2
-"""In the sample, and so on the first host of the copies."""
+SAMPLE = Path(__file__).parents[2] / "sample_dumps/torch-stuck-rank"
+CAPTURE = next(SAMPLE.rglob("manifest.json")).parent
 
 _ADDRESS = re.compile(r"0x(0000)?(7f[0-9a-f]{3}|5[56][0-9a-f]{3})(?=[0-9a-f]{7})")
+_DECIMAL_ADDRESS = re.compile(r"\b1[34]\d{13}\b")
+_MOMENT = re.compile(r'(?<="time": )[\d.]+')
 _text = cache(Path.read_text)
 
 
@@ -39,9 +36,12 @@ def hosts(capture: Path, size: int) -> Iterator[dict[int, Path]]:
         yield dict(zip(range(first, size), victims, strict=False))
 
 
-def relocated(stacks: str, rank: int) -> str:
-    """With the addresses of another process."""
-    return _ADDRESS.sub(rf"0x\g<1>7f{random.Random(rank).getrandbits(12):03x}", stacks)
+def relocated(text: str, rank: int) -> str:
+    """With the addresses and the times of another process."""
+    shift = rank * 7919 % 4096
+    text = _ADDRESS.sub(lambda found: f"0x{found[1] or ''}{int(found[2], 16) + shift:05x}", text)
+    text = _DECIMAL_ADDRESS.sub(lambda found: str(int(found[0]) + (shift << 28)), text)
+    return _MOMENT.sub(lambda found: f"{float(found[0]) + rank * 1e-6:.6f}", text)
 
 
 def renumbered(document: Any, rank: int, size: int) -> Any:
@@ -58,48 +58,31 @@ def renumbered(document: Any, rank: int, size: int) -> Any:
     return document
 
 
-def write_captures(folder: Path, capture: Path, size: int) -> None:
+def write_captures(folder: Path, size: int, capture: Path = CAPTURE) -> None:
     files = {rank: [path for path in sorted(rank.rglob("*")) if path.is_file()] for rank in ranks_of(capture)}
-    for index, ranks in enumerate(hosts(capture, size)):
-        copy = folder / f"h{index}-{capture.name.partition('-')[2]}"
+    for number, ranks in enumerate(hosts(capture, size)):
+        copy = folder / f"h{number}-{capture.name.partition('-')[2]}"
+        index = Index()
         for rank, original in ranks.items():
             for path in files[original]:
-                text = _text(path)
-                if path.suffix == ".txt":
-                    text = relocated(text, rank)
-                elif path.name in ("process.json", "memory.json"):
+                text = relocated(_text(path), rank)
+                if path.name in ("process.json", "memory.json"):
                     text = json.dumps(renumbered(json.loads(text), rank, size), indent=1)
                 target = copy / path.relative_to(capture)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_text(text)
+                index.add(str(path.relative_to(capture)), text.encode())
+        (copy / INDEX).write_bytes(index.encode())
+        (copy / "source.json").write_text(_text(capture / "source.json"))
         manifest = json.loads(_text(capture / "manifest.json"))
-        manifest |= {"host": f"h{index}", "processes": {path.name[4:]: "seen" for path in ranks.values()}}
+        manifest |= {"host": f"h{number}", "processes": {path.name[4:]: "seen" for path in ranks.values()}}
         (copy / "manifest.json").write_text(json.dumps(manifest, indent=1))
 
 
-def write_bare_stacks(folder: Path, capture: Path, size: int) -> None:
+def write_bare_stacks(folder: Path, size: int, capture: Path = CAPTURE) -> None:
+    folder.mkdir()
     last = {rank: [max(rank.glob(f"*/{name}")) for name in ("gdb.txt", "py-spy.json")] for rank in ranks_of(capture)}
     for ranks in hosts(capture, size):
         for rank, original in ranks.items():
             for path in last[original]:
                 (folder / f"rank{rank}.{path.name}").write_text(relocated(_text(path), rank))
-
-
-def measure(write: Callable[[Path, Path, int], None], size: int) -> Measured:
-    capture = next(SAMPLE.rglob("manifest.json")).parent
-    with tempfile.TemporaryDirectory() as folder:
-        write(Path(folder), capture, size)
-        measured = report_on(Path(folder))
-    if measured.verdict["culprits"] != [CULPRIT]:
-        raise SystemExit(f"wrong verdict on {size} ranks: {measured.verdict['summary']}")
-    return measured
-
-
-def main() -> None:
-    for name, write in {"bare gdb and py-spy output": write_bare_stacks, "captures": write_captures}.items():
-        tenth, whole = measure(write, RANKS // 10), measure(write, RANKS)
-        print(
-            f"{name}: {RANKS:,} ranks in {whole.seconds:.1f} s and {whole.peak_bytes / 1e6:.0f} MB; against a tenth, "
-            f"{whole.seconds / tenth.seconds:.1f}x the time and {whole.peak_bytes / tenth.peak_bytes:.1f}x the memory",
-            flush=True,
-        )
