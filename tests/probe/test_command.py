@@ -140,3 +140,12 @@ def test_gdb_keeps_within_what_the_cgroup_can_spare(sandbox, megabytes, has_stac
         stacks = dump.last(job.pid, "gdb.txt").read_text()
         assert "Py_RunMain () " in stacks
         assert ") at " not in stacks
+
+
+def test_the_index_stands_for_every_file_of_the_processes(sandbox):
+    job = start_stuck(sandbox, "sleep")
+    dump = collect(sandbox, "--pid", job.pid, "--samples", "1")
+    (index,) = dump.folder.rglob("index.json")
+    sizes = {str(path.relative_to(index.parent)): path.stat().st_size for path in index.parent.glob("pid-*/**/*.*")}
+    assert {name.rpartition("/")[2] for name in sizes} >= {"process.json", "state.json", "py-spy.json", "gdb.txt"}
+    assert {name: file["size"] for name, file in json.loads(index.read_text())["files"].items()} == sizes

@@ -67,6 +67,8 @@ def traces_of_this_machine(runtime):
 
 
 def scrub(folder, replacements):
+    for index in list(folder.rglob("index.json")):  # It would no longer fit the files.
+        index.unlink()
     for path in (folder, *folder.rglob("*")):
         path.chmod(0o755 if path.is_dir() else 0o644)
         if path.is_file():

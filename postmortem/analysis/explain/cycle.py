@@ -36,6 +36,8 @@ def wait_cycle(graph: Graph) -> Iterator[Explanation]:
 def _cycles(graph: Graph, unsure: _Edges) -> Iterator[set[_Node]]:
     """The surest first: along edges that numbers prove, and through each rank's oldest operation."""
     waits = graph.waits
+    if not waits.edges_on_cycles:
+        return
     oldest = {actor: waits.oldest_op(actor) for actor in waits.waiting}
     later: _Edges = {(actor, op) for actor, first in oldest.items() for op in waits.ops_of(actor) if op is not first}
     unordered: _Edges = {edge for edge in later if isinstance(edge[0], Actor) and oldest[edge[0]] is None}

@@ -79,6 +79,14 @@ class Waits:
     def ops(self) -> list[Op]:
         return [node for node in self.graph if isinstance(node, Op)]
 
+    @cached_property
+    def edges_on_cycles(self) -> list[tuple[Actor | Op, Actor | Op]]:
+        awaited = {node for node, waiters in self.graph.pred.items() if waiters}
+        edges = [(node, target) for node in self.graph if node in awaited for target in self.graph.succ[node]]
+        inner: nx.DiGraph[Actor | Op] = nx.DiGraph(edges)
+        part_of = {node: index for index, part in enumerate(nx.strongly_connected_components(inner)) for node in part}
+        return [(node, target) for node, target in edges if part_of[node] == part_of[target]]
+
     def waiters(self, op: Op, most: int | None = None) -> list[Actor]:
         return [node for node in islice(self.graph.pred[op], most) if isinstance(node, Actor)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
 import networkx as nx
@@ -49,7 +49,7 @@ def folded_graph(graph: Graph, case: Case, blame: dict[Actor, Blame], evidence: 
     folded: nx.DiGraph[str] = nx.DiGraph()
     folded.add_nodes_from(node.id for node, _ in nodes)
     folded.add_edges_from((ids[a], ids[b]) for a, b in graph.waits.graph.edges if a in ids and b in ids)
-    in_cycle = set(_arrows_in_cycles(graph, ids))
+    in_cycle = {(ids[a], ids[b]) for a, b in graph.waits.edges_on_cycles}
     for actors in ([vertex for vertex in kind if isinstance(vertex, Actor)] for kind in kinds):
         if blocker := _blocker_node(graph, actors, f"b{ids[actors[0]]}") if actors else None:
             nodes.append((blocker, claim_on_blocker(case, graph.facts.doing(actors[0]))))
@@ -66,12 +66,6 @@ def _is_shown(graph: Graph, vertex: _Vertex, blame: dict[Actor, Blame]) -> bool:
         return True
     is_aside = isinstance(vertex, Actor) and vertex.rank is None and bool(vertex.title)
     return bool(graph.waits.graph.degree[vertex]) and not is_aside
-
-
-def _arrows_in_cycles(graph: Graph, ids: dict[_Vertex, str]) -> Iterator[_Arrow]:
-    parts = nx.strongly_connected_components(graph.waits.graph)
-    part_of = {vertex: index for index, part in enumerate(parts) for vertex in part}
-    return ((ids[a], ids[b]) for a, b in graph.waits.graph.edges if part_of[a] == part_of[b])
 
 
 def _blocker_node(graph: Graph, actors: list[Actor], name: str) -> Node | None:
