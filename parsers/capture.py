@@ -11,6 +11,7 @@ from postmortem.model.findings import Finding
 from postmortem.model.statements import Statement, StatementKind
 from postmortem.model.system import Capture, HostFacts, ProcessFacts, ProcessState, SourceLines, Status, Task
 from postmortem.parsers.document import DocumentFormat
+from postmortem.parsers.interning import intern_values
 from postmortem.parsers.json_text import decoded
 from postmortem.schema import capture as stored
 from postmortem.schema.statements import StoredStatement
@@ -114,7 +115,7 @@ def _process(data: bytes, source: Source) -> Iterator[Finding]:
         command=record.command,
         started=record.started,
         inner_pid=record.inner_pid,
-        environment=record.environment,
+        environment=intern_values(record.environment),
         versions=record.versions,
     )
 

@@ -7,7 +7,12 @@ one defined, and is then tried again with more.
 
 import pickle
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import pairwise
+from operator import lt
+
+from ahocorasick_rs import BytesAhoCorasick
 
 FINISHED_KEPT = 4
 
@@ -25,26 +30,39 @@ def skimmed(data: bytes) -> Iterator[bytes]:
     # Later protocols number what they define by its position, which a cut would shift.
     if not (data.startswith(b"\x80\x02") and first_key and group_key):
         return
-    start, group = b"(" + _reference(first_key[1]), _reference(group_key[1])
+    start = b"(" + _reference(first_key[1])
     end = data.rfind(start, 0, _first_unfinished(data))
-    entries = data[:end].split(start) if end > 0 else []
-    if len(entries) < _FEWEST_ENTRIES:
+    starts, groups = _entries(data, max(end, 0), start, _reference(group_key[1]))
+    if len(starts) < _FEWEST_ENTRIES:
         return
-    wanted = _last_of_each_group(data[len(entries[0]) : end], len(entries) - 1, group)
-    if wanted is None:
-        return
-    wanted.update(range(_FIRST_KEPT))
-    yield start.join([entries[index] for index in sorted(wanted)]) + data[end:]
-    may_define = [entry for index, entry in enumerate(entries) if index in wanted or b"q" in entry or b"r" in entry]
-    if len(may_define) < len(entries):
-        yield start.join(may_define) + data[end:]
+    bounds = [*starts, end]
+    wanted = _last_of_each_group(groups) | set(range(_FIRST_KEPT - 1))
+
+    def only(places: Iterable[int]) -> bytes:
+        return b"".join([data[: starts[0]], *(data[bounds[at] : bounds[at + 1]] for at in places), data[end:]])
+
+    yield only(sorted(wanted))
+    entries = (data[first + len(start) : last] for first, last in pairwise(bounds))
+    may_define = [at for at, entry in enumerate(entries) if at in wanted or b"q" in entry or b"r" in entry]
+    if len(may_define) < len(starts):
+        yield only(may_define)
+
+
+@lru_cache(maxsize=64)
+def _searcher(needle: bytes) -> BytesAhoCorasick:
+    """With one needle, it is up to ten times as fast as `bytes.find`."""
+    return BytesAhoCorasick([needle])
+
+
+def _places(needle: bytes, data: bytes | memoryview) -> list[int]:
+    return [at for _, at, _ in _searcher(needle).find_matches_as_indexes(data)]
 
 
 def _first_unfinished(data: bytes) -> int:
     """Gloo's entries only retire. NCCL's have a state, whose text is written out where it is first used."""
-    retired = _RETIRED_KEY.search(data) if b"gloo:" in data and b"nccl" not in data else None
+    retired = _RETIRED_KEY.search(data) if _places(b"gloo:", data) and b"nccl" not in data else None
     marks = (_reference(retired[1]) + pickle.NEWFALSE,) if retired else _UNFINISHED
-    return min((at for at in map(data.find, marks) if at >= 0), default=len(data))
+    return min((at for mark in marks for at in _places(mark, data)), default=len(data))
 
 
 def _reference(definition: bytes) -> bytes:
@@ -52,16 +70,21 @@ def _reference(definition: bytes) -> bytes:
     return (b"h" if definition.startswith(b"q") else b"j") + definition[1:]
 
 
-def _last_of_each_group(entries: bytes, count: int, group_key: bytes) -> set[int] | None:
-    """Their places, from 1. None unless each entry has just one place that looks like its group's one-byte id."""
-    values = b"".join(re.findall(re.escape(group_key) + rb"([KMJ].)", entries, re.DOTALL))
-    if values[::2] != b"K" * count:
-        return None
-    ids, places = values[1::2], set()
-    for group in set(ids):
-        end = count
+def _entries(data: bytes, end: int, start: bytes, group_key: bytes) -> tuple[list[int], bytes]:
+    """Where each entry but the first starts, and its group. Empty unless each has one place that looks like that id."""
+    before_id, entries = group_key + b"K", memoryview(data)[:end]
+    starts, keys = _places(start, entries), _places(before_id, entries)
+    if len(starts) != len(keys) or not (all(map(lt, starts, keys)) and all(map(lt, keys, starts[1:]))):
+        return [], b""
+    return starts, bytes(map(memoryview(data)[len(before_id) :].__getitem__, keys))
+
+
+def _last_of_each_group(groups: bytes) -> set[int]:
+    places = set()
+    for group in set(groups):
+        place = len(groups)
         for _ in range(FINISHED_KEPT):
-            if (end := ids.rfind(group, 0, end)) < 0:
+            if (place := groups.rfind(group, 0, place)) < 0:
                 break
-            places.add(end + 1)
+            places.add(place)
     return places

@@ -1,6 +1,7 @@
 """One object for equal frames and equal stacks, so that memory grows with the stacks that differ."""
 
-from collections.abc import Hashable, Iterable
+import sys
+from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
 from typing import Generic, TypeVar
 
@@ -29,6 +30,11 @@ class Memo(dict[Key, Value], Generic[Key, Value]):
 
 _frames: Memo[Frame, Frame] = Memo(8 << 20)
 _stacks: Memo[Stack, Stack] = Memo(16 << 20)
+
+
+def intern_values(table: Mapping[str, str]) -> dict[str, str]:
+    """For an environment, most of which is the same in every process."""
+    return {name: sys.intern(value) for name, value in table.items()}
 
 
 def frame_bytes(frame: Frame) -> int:

@@ -15,6 +15,7 @@ from postmortem.parsers import memory_xla
 from postmortem.parsers.checked import maybe, of_type, table
 from postmortem.parsers.collectives import frames_of, integers
 from postmortem.parsers.document import DocumentFormat
+from postmortem.parsers.interning import intern_values
 from postmortem.parsers.json_text import decoded
 from postmortem.parsers.memory_groups import group_progress
 from postmortem.parsers.memory_waits import process_waits
@@ -97,7 +98,7 @@ def _communicator(stored: dict[str, Any]) -> Communicator:
 @lru_cache(maxsize=1)
 def _settings(data: bytes) -> tuple[dict[str, str], dict[str, str]]:
     reading = _decoded(data)
-    environment, versions = (table(reading.get(key, {}), str) for key in ("environment", "versions"))
+    environment, versions = (intern_values(table(reading.get(key, {}), str)) for key in ("environment", "versions"))
     if reading.get("loopback"):
         environment["POSTMORTEM_RENDEZVOUS"] = "loopback"
     return environment, versions
