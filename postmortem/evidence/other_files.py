@@ -1,7 +1,7 @@
 """Leaves out the files that lie beside a job's output but are none of it: source, documents and data."""
 
 import re
-from pathlib import PurePosixPath
+from posixpath import splitext
 
 from postmortem.model.common import Gap
 from postmortem.model.events import TROUBLE, Event, Finished, Member, Output, Remark, Stall
@@ -15,8 +15,8 @@ _SOURCE = (
     *(".py", ".pyi", ".pyx", ".sh", ".bash", ".sbatch", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp"),
     *(".rs", ".go", ".java", ".js", ".ts", ".toml", ".cfg", ".ini", ".patch", ".diff", ".tex"),
 )
-_DOCUMENTS = frozenset((".md", ".markdown", ".rst", ".html", ".ipynb"))
-_TABLES = frozenset((".json", ".jsonl", ".ndjson", ".csv", ".tsv"))
+_DOCUMENTS = (".md", ".markdown", ".rst", ".html", ".ipynb")
+_TABLES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 _OUTPUT = (".log", ".out", ".err")
 _OF_A_PROJECT = re.compile(r"(?i)readme|changelog|changes|history|news|contributing|faq|troubleshooting|licen[sc]e")
 _NO_PLACE_FOR_OUTPUT = frozenset(("data", "dataset", "datasets", "corpus", "doc", "docs", "site-packages"))
@@ -43,15 +43,14 @@ def without_other_files(files: list[ParsedFile]) -> tuple[list[ParsedFile], list
 def _may_be_no_output(file: ParsedFile) -> bool:
     if file.name.endswith(_OUTPUT) or not file.findings:
         return False
-    path = PurePosixPath(file.name)
-    if path.suffix in _TABLES:
+    if file.name.endswith(_TABLES):
         return not any(map(_is_of_a_record, file.findings))
-    return path.suffix in _DOCUMENTS or _is_of_a_project(file.name)
+    return file.name.endswith(_DOCUMENTS) or _is_of_a_project(file.name)
 
 
 def _is_of_a_project(name: str) -> bool:
-    path = PurePosixPath(name)
-    return bool(_OF_A_PROJECT.fullmatch(path.stem)) or not _NO_PLACE_FOR_OUTPUT.isdisjoint(path.parts[1:-1])
+    *folders, file = name.split("/")
+    return bool(_OF_A_PROJECT.fullmatch(splitext(file)[0])) or not _NO_PLACE_FOR_OUTPUT.isdisjoint(folders[1:])
 
 
 def _is_of_a_record(finding: Finding) -> bool:

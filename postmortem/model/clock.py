@@ -66,8 +66,7 @@ def before(a: Time, b: Time) -> bool:
 
 def _margin(a: Time, b: Time, same_file: bool) -> float:
     same_host = a.host == b.host and (same_file or a.host is not None)
-    resolutions = (time.stamp.resolution for time in (a, b) if time.stamp)
-    return max(0.0 if same_host else _SKEW, *resolutions, 0.0)
+    return max(0.0 if same_host else _SKEW, a.stamp.resolution if a.stamp else 0, b.stamp.resolution if b.stamp else 0)
 
 
 def seconds_between(a: Time, b: Time) -> float | None:

@@ -15,11 +15,14 @@ from postmortem.schema.layout import FORMAT_VERSION
 FILE = "index.json"
 KIND = "index"
 
-_COPIED = (capture.PROCESS, capture.STATE, memory.FILE, variables.FILE)
-_NATIVE_THREAD = re.compile(
+NATIVE_THREAD = (
     r"\nThread (?P<number>\d{1,7}) \((?:Thread 0x(?P<pthread>[0-9a-f]{1,16}) \()?LWP (?P<tid>\d{1,10})(?(pthread)\))"
     r'(?: "(?P<name>.{0,64})")?\):\n(?P<frames>(?:#\d.*\n)+)(?:(?:Backtrace stopped|\(More stack frames).*\n)?'
 )
+"""One thread of `gdb.txt`."""
+
+_COPIED = (capture.PROCESS, capture.STATE, memory.FILE, variables.FILE)
+_NATIVE_THREAD = re.compile(NATIVE_THREAD)
 _ADDRESS = re.compile(r"^(#\d+ +)0x[0-9a-f]+ in ", re.MULTILINE)
 _OF_A_PYTHON_THREAD = ("pid", "thread_id", "os_thread_id", "thread_name", "active", "owns_gil")
 

@@ -41,7 +41,7 @@ def outlived(files: Sequence[list[Event]]) -> set[int]:
     events = [event for of_file in files for event in of_file]
     passed = {id(event) for of_file in files for event in _followed_by_steps(of_file)}
     rest = [event for event in events if id(event) not in passed]
-    if not any(map(_explains_the_end, rest)):
+    if passed and not any(map(_explains_the_end, rest)):
         # Python flushes its standard output as it exits, so that a rank's last steps may stand below its traceback.
         waiting = {event.who.rank for event in rest if isinstance(event, GAVE_UP)} - {None}
         passed -= {id(event) for event in _final(events) if event.who.rank not in waiting}

@@ -14,6 +14,8 @@ _NO_WORDS = re.compile(r"[\w.]+[: ]*")
 
 def without_fragments(events: list[Event]) -> list[Event]:
     """Where tracebacks are mixed or cut, the beginning of a victim's message would read as an error of its own."""
+    if not any(isinstance(event, Raised) for event in events):
+        return events
     messages = list({_squeezed(event): None for event in events if isinstance(event, GAVE_UP)})[:_MOST_COMPARED]
     failures = (event for event in events if isinstance(event, Failure) and not _NO_WORDS.fullmatch(event.text))
     worded = {event.text.partition(":")[0] for event in failures}

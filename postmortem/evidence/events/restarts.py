@@ -53,8 +53,10 @@ def _last_start(events: list[Event]) -> int:
     if any(isinstance(event, StartupFailure) and event.is_stale for event in events):
         return 0  # That follows from the failure before it.
     announced = (at + 1 for at, event in enumerate(events[:-1]) if isinstance(event, Restart))
-    by_deaths = (*_second_reports(events), *_second_deaths(events), *_long_after_the_end(events))
-    return max([0, *announced, *by_deaths, *_fresh_starts(events), *_new_training(events)])
+    by_launchers = (*_long_after_the_end(events), *_fresh_starts(events)) if _has_launchers_end(events) else ()
+    return max(
+        [0, *announced, *_second_reports(events), *_second_deaths(events), *by_launchers, *_new_training(events)]
+    )
 
 
 def _last_failure(errors: list[Event]) -> int:

@@ -10,6 +10,8 @@ _MOST_NAMESAKES = 64
 
 def agree(a: ProcessIds, b: ProcessIds) -> bool:
     """Whether nothing speaks against their being one process."""
+    if a.rank != b.rank and a.rank is not None and b.rank is not None:
+        return False
     return a == b or all(x is None or y is None or x == y for x, y in zip(a, b, strict=True))
 
 

@@ -201,6 +201,8 @@ def _by_first_rank(events: list[Event]) -> list[Event]:
     def launcher(who: ProcessIds) -> Hashable:
         return who.task, who.host if several_hosts else None
 
+    if all(event.who.local_rank is None for event in events):
+        return events
     several_hosts = len({event.who.host for event in events} - {None}) > 1
     firsts: dict[Hashable, set[int]] = defaultdict(set)
     ranks: dict[Hashable, set[int]] = defaultdict(set)
@@ -231,6 +233,8 @@ def _by_first_rank(events: list[Event]) -> list[Event]:
 
 def _by_sole_writer(events: list[Event]) -> list[Event]:
     """Where each rank has a file of its own, all in that file is its, and so is the pod that the file is named for."""
+    if all(event.who.host is None for event in events) and len({event.source.file for event in events}) < 2:
+        return events
     voices: dict[str, set[int]] = defaultdict(set)
     shared = {event.source.file for event in events if event.reporter.is_agent}
     for event in events:

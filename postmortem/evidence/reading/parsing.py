@@ -9,11 +9,12 @@ from postmortem.evidence.reading.unpacking import Leaf, leaves
 from postmortem.evidence.reading.walk import InputFile
 from postmortem.model.common import Gap
 from postmortem.model.findings import Finding, ParsedFile
-from postmortem.parsers import newest_first, registry
+from postmortem.parsers import gdb_batch, newest_first, registry
 from postmortem.parsers.document import HEAD_BYTES, DocumentFormat
 from postmortem.parsers.text.chunks import CHUNK_BYTES
 from postmortem.parsers.text.pipeline import scan
 
+_LARGEST_BACKTRACE = 4 << 20
 # By how they start: what they are, and what to do.
 _NOT_READ = (
     (b"\x7fELF", "a core file or a program", "For a core, run `postmortem collect --core FILE` on its host."),
@@ -52,7 +53,12 @@ def _parse(leaf: Leaf, verbatim: bool) -> ParsedFile:
 
 
 def _parse_text(leaf: Leaf, verbatim: bool) -> ParsedFile:
-    if newest_first.may_be_stamped(leaf.head):
+    if gdb_batch.may_be_one(leaf.head) and not verbatim:
+        start = leaf.stream.read(_LARGEST_BACKTRACE)
+        if len(start) < _LARGEST_BACKTRACE and (dump := gdb_batch.dump_in(start, leaf.name)):
+            return ParsedFile(leaf.name, [dump])
+        leaf = leaf._replace(stream=put_back(start, leaf.stream))
+    elif newest_first.may_be_stamped(leaf.head):
         start = leaf.stream.read(CHUNK_BYTES)
         leaf = leaf._replace(stream=put_back(start, leaf.stream))
         if newest_first.is_newest_first(start):

@@ -65,7 +65,9 @@ def turns(thread: ThreadSample, code: Code, by_name: bool = True) -> dict[Variab
     found = {}
     for index in reversed(user_indexes(thread.frames)):
         frame, numbers = thread.frames[index], thread.numbers_in(index)
-        targets = _loop_targets(frame, code) if numbers else []
+        if not numbers:
+            continue
+        targets = _loop_targets(frame, code)
         for name in loop_counters(numbers, targets):
             if by_name or name in targets:
                 found[frame.function, name] = numbers[name]
