@@ -112,7 +112,7 @@ class DeviceQueue(NamedTuple):
     graphs: tuple[str, ...]
     """Their hashes, the last used first. Empty where they could not be read."""
     new_graphs: int
-    """How many it has compiled since a program last finished."""
+    """How many it has compiled that have never finished."""
 
     @property
     def candidates(self) -> tuple[str, ...]:

@@ -125,7 +125,7 @@ class StoredXla(TypedDict):
     graphs: list[str] | None
     """Their hashes, the last used first."""
     new_graphs: int | None
-    """How many it has compiled since a program last finished."""
+    """How many it has compiled that have never finished."""
 
 
 class StoredGap(TypedDict):

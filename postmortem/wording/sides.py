@@ -26,7 +26,7 @@ def side_phrase(case: Case, side: Side) -> str:
         return f"{who} launched graph {str(value.value)[:8]}"
     if value.quantity is Quantity.NEW_GRAPH and isinstance(value.value, int):
         graphs = counted(value.value, "new graph") if value.value else "no new graph"
-        return f"{who} compiled {graphs} since a program last finished"
+        return f"{who} compiled {graphs} after launching the last program that finished"
     if isinstance(value.value, Signature):
         return f"{who} called {signature(value.value)}"
     return f"{who} {verb(len(side.actors), 'is', 'are')} {_standing(side)}"

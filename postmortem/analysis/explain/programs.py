@@ -103,7 +103,7 @@ def _differ_by_design(split: list[Side], queues: dict[Actor, InFlight]) -> bool:
 
 
 def _by_new_graph(graph: Graph, queues: list[InFlight]) -> list[Side]:
-    """A graph that was compiled after the device last finished anything has never run."""
+    """A graph that has never finished is in flight, however many others were launched after it."""
     values = (Value(fact.actor, fact.basis, Quantity.NEW_GRAPH, fact.queue.new_graphs) for fact in queues)
     split = sides(graph.facts, values)
     return split if len(split) == 2 else []

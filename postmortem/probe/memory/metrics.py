@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from typing import Iterator
 
 from postmortem.probe.memory import cpp
@@ -21,8 +22,8 @@ _NAME = re.compile(r"[ -~]{1,200}")
 _MOST = 8192
 _UNKNOWN_LAYOUT = "the metrics are not laid out as we know them"
 _FINISHED = ("ExecuteTime", "ExecuteReplicatedTime")
-_SAMPLE = 16
-"""A time and a value."""
+_SAMPLE = struct.Struct("<qd")
+"""Of something timed: when it ended and how long it took, in nanoseconds."""
 
 
 def xla_metrics(python: Interpreter) -> dict[str, int]:
@@ -37,14 +38,18 @@ def xla_metrics(python: Interpreter) -> dict[str, int]:
 
 
 def new_graphs(python: Interpreter) -> int | None:
-    """How many graphs it has compiled since a program last finished. None where it has compiled none at all."""
+    """How many graphs it has compiled that have never finished. None where it has compiled none at all.
+
+    Programs finish in the order of their launches, and a host may compile many launches ahead of its device.
+    """
     space = python.space
     metrics = {name: at for arena in _arenas(python) for name, at in _table(space, arena).items()}
     if "CompileTime" not in metrics:
         return None
-    ends = [time for name in _FINISHED if name in metrics for time in _sample_times(space, metrics[name])]
-    last_end = max(ends, default=0)
-    return sum(time > last_end for time in _sample_times(space, metrics["CompileTime"]))
+    finished = [sample for name in _FINISHED if name in metrics for sample in _samples(space, metrics[name])]
+    require(all(0 <= duration <= end for end, duration in finished), _UNKNOWN_LAYOUT)
+    last_launch = max((end - int(duration) for end, duration in finished), default=0)
+    return sum(end > last_launch for end, _ in _samples(space, metrics["CompileTime"]))
 
 
 def _arenas(python: Interpreter) -> Iterator[int]:
@@ -65,7 +70,8 @@ def _table(space: Space, table: int) -> dict[str, int]:
     return addresses
 
 
-def _sample_times(space: Space, metric: int) -> tuple[int, ...]:
+def _samples(space: Space, metric: int) -> list[tuple[int, float]]:
     """Those that it still holds, in no order."""
-    slots = cpp.vector(space, metric + _SAMPLE_COUNT + 8, _SAMPLE, _MOST)
-    return space.words(slots.start, 2 * min(len(slots), space.word(metric + _SAMPLE_COUNT)))[::2]
+    slots = cpp.vector(space, metric + _SAMPLE_COUNT + 8, _SAMPLE.size, _MOST)
+    count = min(len(slots), space.word(metric + _SAMPLE_COUNT))
+    return list(_SAMPLE.iter_unpack(space.read(slots.start, count * _SAMPLE.size))) if count else []
