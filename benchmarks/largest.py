@@ -1,4 +1,4 @@
-"""A report on 131,072 ranks, from a log and from indexed captures. The captures take 8 GB of disk."""
+"""A report on 131,072 ranks, from a log and from indexed captures. The captures take 8 GB of disk, and ten minutes to write."""
 
 import tempfile
 from pathlib import Path

@@ -49,6 +49,7 @@ def first_release() -> Iterator[Path]:
 
 
 def report_on(path: Path, code: Path = CHECKOUT) -> Measured:
+    os.sync()  # Or writing the input out would compete with reading it.
     with tempfile.TemporaryFile() as output:
         start = time.perf_counter()
         command = [sys.executable, "-m", "postmortem", "report", str(path), "--format", "json"]

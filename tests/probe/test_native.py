@@ -36,7 +36,8 @@ def assert_same_as_plain_gdb(sandbox, pid, ours, expected):
     assert ours.keys() == theirs.keys()
     assert expected in "".join(ours.values())
     for header in theirs:
-        assert RESTLESS.search(header) or ours[header] == theirs[header]
+        is_cut_short = " in epoll_wait (" in ours[header] and theirs[header].startswith(ours[header])  # never paused
+        assert RESTLESS.search(header) or is_cut_short or ours[header] == theirs[header]
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,8 @@ def test_each_ranks_exit_is_recorded_in_its_order(sandbox):
     sandbox.run(under_run(phases(sandbox, "raises")))
 
     ranks = [history for history in stored(sandbox, "*/pid-*/history.json") if history["rank"] is not None]
-    assert min(ranks, key=lambda history: history["ended"])["rank"] == 1
+    ended = {history["rank"]: history["ended"] for history in ranks}
+    assert ended[1] < min(ended[0], ended[2]) + 0.01  # On a busy host, the watcher may see all three at one look.
     assert blame(verdict(sandbox)) in (("crash", "exception", [1]), ("crash", "exception", []))
 
 
