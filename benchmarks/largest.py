@@ -1,4 +1,4 @@
-"""A report on 131,072 ranks, from a log and from indexed captures. The captures take 8 GB of disk, and ten minutes to write."""
+"""A report on 131,072 ranks, from a log and from indexed captures. Writing those takes 8 GB and ten minutes."""
 
 import tempfile
 from pathlib import Path
