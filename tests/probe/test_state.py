@@ -65,10 +65,10 @@ def test_a_zombie_is_gone_and_keeps_its_exit_status(sandbox):
     ("rest", "complaint"),
     [
         ('"format": 2, "pid": 1, "time": 1, "state": "S"}', "format 2"),
-        ('"format": 1, "pid": "one", "time": 1, "state": "S"}', "'pid' is of the wrong type"),
-        ('"format": 1, "pid": 1}', "lacks a key"),
-        ('"format": 1, "pid": 1, "time": 1, "state": "S", "tasks": [{"tid": 1, "state": 5}]}', "'state' is of the"),
-        ('"format": 1, "pid": 1, "ti', "Unterminated"),
+        ('"format": 1, "pid": "one", "time": 1, "state": "S"}', "Expected `int`.*pid"),
+        ('"format": 1, "pid": 1}', "missing.*`time`"),
+        ('"format": 1, "pid": 1, "time": 1, "state": "S", "tasks": [{"tid": 1, "state": 5}]}', "`str`.*state"),
+        ('"format": 1, "pid": 1, "ti', "truncated"),
     ],
 )
 def test_a_garbled_file_is_refused(rest, complaint):
