@@ -1,6 +1,8 @@
 """The bugs that people write: each gets its verdict and its line, and each fix that we advise mends it."""
 
 import json
+import shlex
+import signal
 from importlib.resources import files
 
 import jsonschema
@@ -11,7 +13,7 @@ from tests.support import bugs
 from tests.support.bugs import BUGS
 from tests.support.capture import report_on
 from tests.support.citations import unfounded
-from tests.support.launch import PATIENCE
+from tests.support.launch import PATIENCE, await_stillness
 from tests.support.polling import wait_for
 
 IN_CI = {
@@ -44,6 +46,36 @@ def test_the_advice_mends_it(sandbox, name, advice):
     done = sandbox.run(command, env={"PYTHONPATH": "/srv/train/bugs"}, cwd="/srv/run")
 
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.slow
+def test_a_producer_that_hands_its_exception_on_fails_the_job(sandbox):
+    through_the_queue = {
+        "model = common.replicated()": "future.add_done_callback(lambda done: batches.put(done))\n"
+        "model = common.replicated()",
+        "inputs, label = batches.get()": "batch = batches.get()\n"
+        "    inputs, label = batch.result() if batch is future else batch",
+    }
+    (sandbox.folder / "mended.py").write_text(bugs.mended("swallowed_error", through_the_queue))
+
+    command = bugs.torchrun(sandbox, BUGS["swallowed_error"], "mended.py")
+    done = sandbox.run(command, env={"PYTHONPATH": "/srv/train/bugs"}, cwd="/srv/run")
+
+    assert done.returncode != 0 and "KeyError: 'label'" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_job_goes_on_once_its_pipe_is_read_again(sandbox):
+    command = shlex.join(bugs.torchrun(sandbox, BUGS["full_pipe"], "/srv/train/bugs/full_pipe.py"))
+    reader = "head -n 1; echo $$ >reader.pid; kill -STOP $$; exec cat"
+    job = sandbox.start(["sh", "-c", f"{command} | sh -c '{reader}'"], cwd="/srv/run")
+    job.wait_for_output("joined", timeout=PATIENCE)
+    await_stillness(sandbox)
+    assert job.popen.poll() is None
+
+    sandbox.kill(int((sandbox.folder / "reader.pid").read_text()), signal.SIGCONT)
+
+    assert job.wait(PATIENCE) == 0 and "\n999 loss" in job.output()
 
 
 def test_of_two_jobs_the_one_that_hangs_is_the_headline_though_it_is_the_older(sandbox):

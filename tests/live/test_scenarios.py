@@ -10,6 +10,7 @@ import postmortem
 from tests.support.capture import collect, report_on
 from tests.support.catalogue import SCENARIOS
 from tests.support.citations import unfounded
+from tests.support.fixes import advice_for
 from tests.support.launch import start_job, threads_in
 from tests.support.scenario import mistakes
 
@@ -75,6 +76,8 @@ def test_verdict(sandbox, name):
     jsonschema.validate(report, json.loads(files("postmortem.report").joinpath("report.schema.json").read_text()))
     assert not mistakes(report["verdict"], scenario.expected()), report["verdict"]
     assert report["verdict"]["evidence"]
+    advice = " ".join(report["verdict"]["next_steps"])
+    assert all(words in advice for words in advice_for(name)), advice
     assert not unfounded(postmortem.diagnose(dumps).verdict.evidence, dumps.parent)
     if not scenario.ends and scenario.fault not in ("teardown", "late-host"):  # ranks have gone, or not come
         assert len(report["ranks"]) == scenario.size

@@ -5,6 +5,7 @@ import shlex
 import shutil
 from dataclasses import dataclass, field
 
+from tests.support.fixes import edited
 from tests.support.launch import LOG, PATIENCE, await_stillness
 from tests.support.polling import wait_for
 from tests.support.scenario import JOBS
@@ -102,8 +103,20 @@ BUGS = {
         MISMATCHED, (2,), says=("n_micro",), proven=True, fixes={"same on every": {"8 if last else 4": "4"}}
     ),
     "full_pipe": Bug("hang io-stall", (0,), 2, says=("sleep (pid",), piped_to="(head -n 1; exec sleep 9999)"),
-    "swallowed_error": Bug("hang data-stall", (1,), 2, says=("KeyError", "label")),
-    "dead_producer": Bug("hang data-stall", (1,), 2, says=("ZeroDivisionError",)),
+    "swallowed_error": Bug(
+        "hang data-stall",
+        (1,),
+        2,
+        says=("KeyError", "label"),
+        fixes={"Fix the error": {"{} if (rank, number) == (1, 9) else ": ""}},
+    ),
+    "dead_producer": Bug(
+        "hang data-stall",
+        (1,),
+        2,
+        says=("ZeroDivisionError",),
+        fixes={"Fix the error": {"1 / weight": "1 / max(weight, 1)"}},
+    ),
     "forked_lock": Bug(
         "hang lock-deadlock",
         (1,),
@@ -262,8 +275,4 @@ def mistakes(name, verdict):
 
 
 def mended(name, replacements):
-    source = (FOLDER / f"{name}.py").read_text()
-    for old, new in replacements.items():
-        assert source.count(old) == 1, old
-        source = source.replace(old, new)
-    return source
+    return edited((FOLDER / f"{name}.py").read_text(), replacements)

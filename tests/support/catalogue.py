@@ -220,6 +220,9 @@ SCENARIOS = {
     **{f"xla-{name}": job for name, job in _XLA.items()},
     **{f"tpu-{name}": job for name, job in _on_tpus(TPU).items()},
     **{f"pod-{name}": job for name, job in _on_tpus(POD).items()},
+    "tpu-master-saves": plant(TPU, "lone-save", 0, script="master_xla.py"),
+    "tpu-master-reads": plant(TPU, "lone-read", 0, script="master_xla.py"),
+    "xla-master-reduces": plant(XLA, "lone-mesh-reduce", 0, script="master_xla.py"),
     "pod-late-host": plant(POD, "late-host"),
     **{
         f"tpu{version}-other-graph": plant(TPU, "other-graph", 1, runtime=f"xla{version}") for version in ("2.7", "2.8")

@@ -60,6 +60,7 @@ FAULTS = {
     "fewer-batches": Fault("hang", ("early-exit",)),
     "skip-step": Fault("hang", (*MISMATCHED, "early-exit"), mentions=("no usable row",), parting="if not rows:"),
     "lone-save": Fault("hang", ALONE, "save_checkpoint", "xm.save"),
+    "lone-read": Fault("hang", ALONE, "log_norm", ".item()"),
     "lone-mesh-reduce": Fault("hang", ALONE, "log_accuracy", "xm.mesh_reduce"),
     "lone-checkpoint": Fault("hang", ALONE, "save_checkpoint"),
     "lone-metric": Fault("hang", ALONE, "log_metric"),

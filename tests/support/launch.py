@@ -50,7 +50,7 @@ def command_of(scenario, python):
 def start_job(sandbox, scenario):
     """Start the job, and return once its fault has struck."""
     shutil.rmtree(sandbox.folder / "ready", ignore_errors=True)
-    launcher = _launch(sandbox, scenario)
+    launcher = launch(sandbox, scenario)
     job = _await_ranks(sandbox, launcher, scenario.size)
     fault = FAULTS[scenario.fault]
     for rank in scenario.culprits:
@@ -67,8 +67,8 @@ def start_job(sandbox, scenario):
     return job
 
 
-def _launch(sandbox, scenario):
-    """Run the same command on each host."""
+def launch(sandbox, scenario):
+    """Run the same command on each host, and return the first host's."""
     command = command_of(scenario, sandbox.python(scenario.runtime))
     if scenario.on_gpus:  # set inside, since only there is the library to be preloaded found
         settings = gpus.environment(scenario.runtime, scenario.size)
