@@ -1,15 +1,12 @@
 """A verdict from 512 Flight Recorder dumps, beside torchfrtrace."""
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.made_up import CULPRIT
 from benchmarks.made_up.recorder import write_dumps
-from benchmarks.timed_report import Measured, fastest_report_on
+from benchmarks.timed_report import Measured, fastest_report_on, timed
 from tests.support.runtimes import HOME
 
 RANKS = 512
@@ -19,14 +16,10 @@ PEER = HOME / "torch" / "bin" / "torchfrtrace"
 def theirs(folder: Path) -> Measured:
     output = folder.with_suffix(".txt")
     with output.open("wb") as file:
-        started = time.perf_counter()
-        child = subprocess.Popen([PEER, folder, "--prefix", "trace_"], stdout=file, stderr=file)
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - started
-        child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode or f"{{{CULPRIT}}}" not in output.read_text():
+        status, seconds, megabytes = timed([PEER, folder, "--prefix", "trace_"], stdout=file, stderr=file)
+    if status or f"{{{CULPRIT}}}" not in output.read_text():
         sys.exit(f"torchfrtrace did not name {CULPRIT}:\n{output.read_text()[-2000:]}")
-    return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, {})
+    return Measured(seconds, megabytes, {})
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,21 +48,27 @@ def first_release() -> Iterator[Path]:
         yield Path(folder)
 
 
+def timed(command: Sequence[str | Path], **options: Any) -> tuple[int, float, float]:
+    """Its exit status, its seconds, and the peak of its biggest process in megabytes. `options` are `Popen`'s."""
+    start = time.perf_counter()
+    process = subprocess.Popen(command, **options)
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return process.returncode, seconds, usage.ru_maxrss * 1024 / 1e6
+
+
 def report_on(path: Path, code: Path = CHECKOUT) -> Measured:
     os.sync()  # Or writing the input out would compete with reading it.
     with tempfile.TemporaryFile() as output:
-        start = time.perf_counter()
         command = [sys.executable, "-m", "postmortem", "report", str(path), "--format", "json"]
-        process = subprocess.Popen(command, stdout=output, cwd=code)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, command)
+        status, seconds, megabytes = timed(command, stdout=output, cwd=code)
+        if status:
+            raise subprocess.CalledProcessError(status, command)
         output.seek(0)
         # Only the start is read: a child's peak is never below that of this process.
         head = output.read(8 << 20).decode(errors="ignore").partition('"verdict":')[2]
-        return Measured(seconds, usage.ru_maxrss * 1024 / 1e6, json.JSONDecoder().raw_decode(head.lstrip())[0])
+        return Measured(seconds, megabytes, json.JSONDecoder().raw_decode(head.lstrip())[0])
 
 
 def fastest_report_on(path: Path, runs: int, code: Path = CHECKOUT) -> Measured:

@@ -10,7 +10,7 @@ from postmortem.model.stacks import StackDump, Thread
 from postmortem.parsers import gdb_frames, py_spy_json
 from postmortem.parsers.json_text import decoded
 from postmortem.parsers.stack_dumps import MAX_FRAMES, main_thread_in
-from postmortem.schema.layout import FORMAT_VERSION
+from postmortem.schema.capture import check_format
 
 MAX_BYTES = 256 << 20
 
@@ -56,8 +56,7 @@ class CaptureIndex:
 
     def __init__(self, data: bytes) -> None:
         stored = decoded(data, _Stored)
-        if stored.format != FORMAT_VERSION:
-            raise ValueError("it is of a later format")
+        check_format(stored.format)
         self.files = stored.files
         self._python_stacks = [_python_stack(bytes(stack)) for stack in stored.python_stacks]
         self._native_stacks = [_native_stack(bytes(stack)) for stack in stored.native_stacks]

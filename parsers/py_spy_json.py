@@ -18,7 +18,7 @@ from postmortem.parsers.json_lists import Item, items
 from postmortem.parsers.py_spy import spied_frame
 from postmortem.parsers.stack_dumps import MAX_FRAMES
 from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner
-from postmortem.schema.index import locals_of
+from postmortem.schema.index import frame_rows, locals_of
 
 _START = re.compile(rb'\s*\[\s*\{\s*"(?:pid|thread_id|active|frames)"\s*:')
 _MAX_PASTED_CHARACTERS = 4 << 20
@@ -61,9 +61,7 @@ def _thread(entry: dict[str, Any], source: Source) -> Thread:
     frames = (entry.get("frames") or [])[:MAX_FRAMES]
     return Thread(
         "python",
-        stack_of(
-            tuple([(frame["name"], frame["filename"], frame.get("line"), frame.get("module")) for frame in frames])
-        ),
+        stack_of(frame_rows(frames)),
         source,
         tid=_typed(entry.get("os_thread_id"), int),
         pthread=_typed(entry.get("thread_id"), int),

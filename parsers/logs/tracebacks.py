@@ -108,7 +108,7 @@ def undoubled(text: str) -> str:
 
 
 def is_link(text: str) -> bool:
-    return _LINKS[0] in text or _LINKS[1] in text
+    return any(link in text for link in _LINKS)
 
 
 def preface_in(text: str) -> tuple[TracebackContext, ProcessIds] | None:

@@ -9,7 +9,7 @@ import functools
 import json
 import re
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, ClassVar, Mapping, TypeVar, cast
+from typing import ClassVar, TypeVar, cast
 
 from postmortem.schema import VERSION
 from postmortem.schema.layout import FORMAT_VERSION
@@ -161,7 +161,7 @@ def kind_of(head: bytes) -> str | None:
     return found[1].decode() if found else None
 
 
-_Stored = TypeVar("_Stored", bound="Record | TaskRecord")
+_Stored = TypeVar("_Stored", bound=Record)
 _JSON_TYPES: dict[str, tuple[type, ...]] = {
     "str": (str,),
     "int": (int,),
@@ -174,19 +174,12 @@ _JSON_TYPES: dict[str, tuple[type, ...]] = {
 
 
 def decode(kind: type[_Stored], data: bytes) -> _Stored:
-    """Raises `ValueError` for a file that is cut off, garbled or of a later format."""
+    """Raises `ValueError` for a file that is cut off, garbled or of a later format.
+
+    The items of its lists and objects are left as they are.
+    """
     row = json.loads(data)
     check_format(row.get("format"))
-    return from_row(kind, row)
-
-
-def check_format(number: object) -> None:
-    if number != FORMAT_VERSION:
-        raise ValueError(f"it is of dump format {number!r}, which a later postmortem reads")
-
-
-def from_row(kind: type[_Stored], row: Mapping[str, Any]) -> _Stored:
-    """The record that a JSON object holds. The items of its lists and objects are left as they are."""
     allowed = _allowed_types(cast(type, kind))
     values = {name: value for name, value in row.items() if name in allowed}
     for name, value in values.items():
@@ -198,8 +191,13 @@ def from_row(kind: type[_Stored], row: Mapping[str, Any]) -> _Stored:
         raise ValueError("it lacks a key that it must have") from error
 
 
+def check_format(number: object) -> None:
+    if number != FORMAT_VERSION:
+        raise ValueError(f"it is of dump format {number!r}, which a later postmortem reads")
+
+
 @functools.lru_cache(maxsize=None)
-def _allowed_types(kind: type[Record | TaskRecord]) -> dict[str, tuple[type, ...]]:
+def _allowed_types(kind: type[Record]) -> dict[str, tuple[type, ...]]:
     return {
         known.name: sum((_JSON_TYPES[name.partition("[")[0]] for name in str(known.type).split(" | ")), ())
         for known in fields(kind)

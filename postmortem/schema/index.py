@@ -71,10 +71,9 @@ class Index:
 
     def _python_thread(self, thread: dict[str, Any]) -> dict[str, Any]:
         frames = thread["frames"]
-        stack = tuple((frame["name"], frame["filename"], frame.get("line"), frame.get("module")) for frame in frames)
         return {
             **{key: thread.get(key) for key in _OF_A_PYTHON_THREAD},
-            "stack": self._python_stacks.setdefault(stack, len(self._python_stacks)),
+            "stack": self._python_stacks.setdefault(frame_rows(frames), len(self._python_stacks)),
             "locals": {at: locals_of(frame["locals"]) for at, frame in enumerate(frames) if frame.get("locals")},
         }
 
@@ -90,6 +89,11 @@ class Index:
             threads.append({"line": line + 1, **ids, "stack": stack})
             position, line = found.end(), line + found[0].count("\n")
         return threads
+
+
+def frame_rows(frames: list[dict[str, Any]]) -> tuple[tuple[Any, ...], ...]:
+    """Each frame's name, file, line and module, from py-spy's list."""
+    return tuple([(frame["name"], frame["filename"], frame.get("line"), frame.get("module")) for frame in frames])
 
 
 def locals_of(entries: list[dict[str, Any]]) -> dict[str, str]:

@@ -40,10 +40,7 @@ def test_verdict(sandbox, name):
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "advice"), [(name, advice) for name, bug in BUGS.items() for advice in bug.fixes])
 def test_the_advice_mends_it(sandbox, name, advice):
-    (sandbox.folder / "mended.py").write_text(bugs.mended(name, BUGS[name].fixes[advice]))
-
-    command = bugs.torchrun(sandbox, BUGS[name], "mended.py")
-    done = sandbox.run(command, env={"PYTHONPATH": "/srv/train/bugs"}, cwd="/srv/run")
+    done = bugs.run_mended(sandbox, name, BUGS[name].fixes[advice])
 
     assert done.returncode == 0, done.stderr
 
@@ -56,10 +53,8 @@ def test_a_producer_that_hands_its_exception_on_fails_the_job(sandbox):
         "inputs, label = batches.get()": "batch = batches.get()\n"
         "    inputs, label = batch.result() if batch is future else batch",
     }
-    (sandbox.folder / "mended.py").write_text(bugs.mended("swallowed_error", through_the_queue))
 
-    command = bugs.torchrun(sandbox, BUGS["swallowed_error"], "mended.py")
-    done = sandbox.run(command, env={"PYTHONPATH": "/srv/train/bugs"}, cwd="/srv/run")
+    done = bugs.run_mended(sandbox, "swallowed_error", through_the_queue)
 
     assert done.returncode != 0 and "KeyError: 'label'" in done.stderr
 

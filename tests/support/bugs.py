@@ -274,5 +274,8 @@ def mistakes(name, verdict):
     return found + [f"does not advise {words}" for words in bug.fixes if words not in advice]
 
 
-def mended(name, replacements):
-    return edited((FOLDER / f"{name}.py").read_text(), replacements)
+def run_mended(sandbox, name, replacements):
+    """Run an edited copy of a script to its end."""
+    (sandbox.folder / "mended.py").write_text(edited((FOLDER / f"{name}.py").read_text(), replacements))
+    command = torchrun(sandbox, BUGS[name], "mended.py")
+    return sandbox.run(command, env={"PYTHONPATH": "/srv/train/bugs"}, cwd="/srv/run")
