@@ -7,6 +7,8 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from postmortem.knowledge import torch
 from postmortem.knowledge.torch import RECORDER_SETTING
 from postmortem.model.common import Gap, ProcessIds, Source
@@ -169,7 +171,7 @@ def _settle_batches(recent: list[Collective], batched: bool, status: _Status) ->
         return recent
     idle = status.enqueued == status.completed
     last = status.completed if status.completed in numbers else max(numbers, default=0) if idle else 0
-    finished = [operation._replace(done=True) for operation in recent if operation.p2p and operation.seq <= last]
+    finished = [replace(operation, done=True) for operation in recent if operation.p2p and operation.seq <= last]
     return finished[-4:] + [operation for operation in recent if not (operation.p2p and operation.seq <= last)]
 
 

@@ -3,14 +3,15 @@
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Frame
-from postmortem.model.common import ProcessIds
+from postmortem.model.common import NOBODY, ProcessIds, merged
 from postmortem.model.stacks import Thread
 from postmortem.parsers import gdb_frames
-from postmortem.parsers.headings import in_command, merged
+from postmortem.parsers.headings import in_command
 from postmortem.parsers.stack_dumps import Draft, DumpScanner
-from postmortem.parsers.text.lines import MAX_LINE, NOBODY
+from postmortem.parsers.text.lines import MAX_LINE
 from postmortem.parsers.text.scanner import Follow, Line, Log, Stream
 
 _TARGET = (
@@ -190,12 +191,12 @@ class GdbScanner(DumpScanner):
         """Take what gdb says around the stacks, or the command that started it."""
         if found := _DETACH.match(text):
             if draft := self.drafts.get(line.stream):
-                draft.dump.who = draft.dump.who._replace(pid=int(found[1]))
+                draft.dump.who = replace(draft.dump.who, pid=int(found[1]))
                 self.last_line = line.number
                 self.close(line.stream)
         elif found := _ATTACH.match(text):
             dump = self.fresh(line).dump
-            dump.who = dump.who._replace(pid=int(found[1]))
+            dump.who = replace(dump.who, pid=int(found[1]))
         elif found := _CORE.match(text):
             draft = self.fresh(line)
             draft.dump.command, self._session(draft).of_core = found[1], True

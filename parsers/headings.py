@@ -4,8 +4,10 @@ import re
 from itertools import dropwhile, islice
 from typing import Any
 
-from postmortem.model.common import ProcessIds
-from postmortem.parsers.text.lines import NOBODY, is_progress_bar
+from msgspec.structs import astuple
+
+from postmortem.model.common import NOBODY, ProcessIds, merged
+from postmortem.parsers.text.lines import is_progress_bar
 from postmortem.parsers.text.scanner import Line, Log
 
 _REACH = 12
@@ -58,13 +60,6 @@ _FILLER = re.compile(
 )
 
 
-def merged(who: ProcessIds, fallback: ProcessIds) -> ProcessIds:
-    """`who`, with what it leaves open taken from `fallback`."""
-    if fallback == NOBODY:
-        return who
-    return ProcessIds._make(other if own is None else own for own, other in zip(who, fallback, strict=True))
-
-
 def heading_above(log: Log, line: Line, floor: int = 0, strict: bool = False) -> ProcessIds:
     """Whom the heading and the command right above `line` name. Line `floor`, and all above it, is something else.
 
@@ -86,7 +81,9 @@ def heading_above(log: Log, line: Line, floor: int = 0, strict: bool = False) ->
         if named is None:
             typed = not above.text or (above.stream in ((), line.stream) and "level" not in above.fields)
             named = in_heading(text, strict) if typed else NOBODY
-            if named == NOBODY or any(a is not None and b is not None for a, b in zip(who, named, strict=True)):
+            if named == NOBODY or any(
+                a is not None and b is not None for a, b in zip(astuple(who), astuple(named), strict=True)
+            ):
                 break
         who = merged(who, named)
     return who

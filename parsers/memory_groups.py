@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec import Struct, convert
+from msgspec.structs import replace
 
 from postmortem.knowledge import torch
 from postmortem.model.progress import Collective, GroupProgress
@@ -59,7 +60,7 @@ def group_progress(group: Stored, torch_version: str, device: int | None) -> Ite
         kind = of_type(backend["kind"], str)
         entered, waiting, recent, completed, has_started = _STANDINGS.get(kind, _by_ring)(backend)
         if _BATCHES_COUNTED.match(torch_version):  # what later marks a send or a receive was another flag then
-            recent = [each._replace(p2p=each.op in torch.PAIRWISE) if not each.order else each for each in recent]
+            recent = [replace(each, p2p=each.op in torch.PAIRWISE) if not each.order else each for each in recent]
         counts_p2p = _may_count_batches(backend, recent, torch_version)
         title = f"{name}/{kind}" if index else name
         yield GroupProgress(
@@ -110,7 +111,7 @@ def _gloo(backend: Stored) -> _Standing:
     if not recent or recent[-1].seq != entered:
         recent = _numbered_by_tag(queued, entered, sequence)
     elif "pending" in backend and not queued:
-        recent = [operation._replace(done=True) for operation in recent]
+        recent = [replace(operation, done=True) for operation in recent]
     unmatched = [_as_recorded(operation, recorded) for operation in _operations(backend, "pending_p2p")]
     known = "pending" in backend and ("pending_p2p" in backend or sequence == entered)
     return _Standing(entered, True if queued or unmatched else False if known else None, recent + unmatched)
@@ -121,7 +122,7 @@ def _numbered_by_tag(queued: list[Collective], entered: int, sequence: int) -> l
     if sequence == entered:
         return queued
     tail = [work for back, work in enumerate(reversed(queued)) if work.seq == sequence - back]
-    return [work._replace(seq=work.seq - sequence + entered) for work in reversed(tail)]
+    return [replace(work, seq=work.seq - sequence + entered) for work in reversed(tail)]
 
 
 def _as_recorded(unmatched: Collective, recorded: list[Collective]) -> Collective:

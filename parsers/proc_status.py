@@ -3,10 +3,11 @@
 import re
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from postmortem.model.common import ProcessIds, Source
+from postmortem.model.common import ProcessIds, Source, merged
 from postmortem.model.system import ProcessFacts, ProcessState
-from postmortem.parsers.headings import heading_above, merged
+from postmortem.parsers.headings import heading_above
 from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner, Stream
 
 _PATH = r"(?:/proc/(?P<pid>[0-9]{1,10})/status:)?"
@@ -66,7 +67,7 @@ class ProcStatusScanner(Scanner):
         pid = numbers.get("Tgid") or numbers.get("Pid") or status.who.pid
         if pid is None or numbers.get("Pid", pid) != pid:
             return
-        who = status.who._replace(pid=pid)
+        who = replace(status.who, pid=pid)
         inner, rss = numbers.get("NSpid"), numbers.get("VmRSS")
         self.log.emit(
             ProcessFacts(who, status.source, numbers.get("PPid"), inner_pid=None if inner == pid else inner), "status"

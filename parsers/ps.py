@@ -4,10 +4,11 @@ import re
 from itertools import islice
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from postmortem.model.common import ProcessIds, Source
+from postmortem.model.common import ProcessIds, Source, merged
 from postmortem.model.system import ProcessFacts, ProcessState, Task
-from postmortem.parsers.headings import heading_above, merged
+from postmortem.parsers.headings import heading_above
 from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner, Stream
 
 _MEANINGS = {
@@ -114,7 +115,7 @@ class PsScanner(Scanner):
 
     def _hand_over(self, table: _Table) -> None:
         for pid, rows in table.rows.items():
-            who = table.place._replace(pid=pid)
+            who = replace(table.place, pid=pid)
             source, cells = rows[0]
             self.log.emit(ProcessFacts(who, source, _number(cells, "parent"), _command(cells)), "ps")
             if state := _state(cells):

@@ -8,11 +8,11 @@ from itertools import islice
 from typing import Any
 
 from postmortem.activity.frames import Stack
-from postmortem.model.common import Gap, ProcessIds, Source
+from postmortem.model.common import Gap, ProcessIds, Source, merged
 from postmortem.model.findings import Finding
 from postmortem.model.stacks import StackDump, Thread
 from postmortem.parsers.document import DocumentFormat
-from postmortem.parsers.headings import heading_above, merged
+from postmortem.parsers.headings import heading_above
 from postmortem.parsers.interning import Memo, intern_stack
 from postmortem.parsers.json_lists import Item, items
 from postmortem.parsers.py_spy import spied_frame

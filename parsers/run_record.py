@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from postmortem.model.clock import Stamp
 from postmortem.model.common import Identity, ProcessIds, Source
 from postmortem.model.events import (
@@ -66,7 +68,7 @@ def _history(data: bytes, source: Source) -> Iterator[Finding]:
     history = stored.decode(HistoryRecord, data)
     who = ProcessIds(pid=history.pid)
     if history.rank is not None:
-        yield Identity(who._replace(rank=history.rank), "its own note as it joined", source, history.world_size)
+        yield Identity(replace(who, rank=history.rank), "its own note as it joined", source, history.world_size)
     if len(history.memory) > 1:
         points = tuple((float(time), int(size)) for time, size in history.memory)
         yield MemoryCurve(who, source, points, history.limit_bytes)

@@ -2,9 +2,8 @@
 
 import re
 
-from postmortem.model.common import ProcessIds
-from postmortem.parsers.headings import in_command, merged
-from postmortem.parsers.text.lines import NOBODY
+from postmortem.model.common import NOBODY, ProcessIds, merged
+from postmortem.parsers.headings import in_command
 from postmortem.parsers.text.prefixes import RANK_IN_NAME
 from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner
 

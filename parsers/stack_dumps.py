@@ -3,12 +3,13 @@
 import re
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from postmortem.activity.frames import Frame, Stack
-from postmortem.model.common import ProcessIds
+from postmortem.model.common import NOBODY, ProcessIds, merged
 from postmortem.model.stacks import StackDump, Thread
-from postmortem.parsers.headings import heading_above, merged
+from postmortem.parsers.headings import heading_above
 from postmortem.parsers.interning import frame_bytes, intern_stack
-from postmortem.parsers.text.lines import NOBODY
 from postmortem.parsers.text.scanner import Follow, Line, Log, Scanner, Stream
 
 MAX_FRAMES = 2000
@@ -211,7 +212,7 @@ class DumpScanner(Scanner):
         if not dump.threads:
             return
         if dump.who.pid is None and (main := self.main_thread(draft)):
-            dump.who = dump.who._replace(pid=main.tid)
+            dump.who = replace(dump.who, pid=main.tid)
         self.log.emit(dump)
         draft.dump = StackDump(dump.who, [], dump.source, dump.tool, dump.command, dump.fatal_signal)
         draft.ids = set()

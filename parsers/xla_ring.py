@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from postmortem.activity.frames import Frame
 from postmortem.model.common import Gap, ProcessIds, Source
 from postmortem.model.findings import Finding
@@ -36,7 +38,7 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
     entries = tuple(_entry(row, Source(name, line)) for _, line, row in numbered[-_KEPT_ENTRIES:])
     exception, ended = maybe(facts.get("exception"), str), maybe(facts.get("ended"), float)
     yield CoreLog(
-        who._replace(rank=of_type(facts["ordinal"], int)),
+        replace(who, rank=of_type(facts["ordinal"], int)),
         source,
         entries,
         world_size=of_type(facts["world_size"], int),

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from postmortem.model.clock import Stamp
@@ -71,7 +72,7 @@ for _index, _row in enumerate(ROWS):
 TRIGGERS = frozenset(_BY_TRIGGER)
 
 
-class RowMatch(NamedTuple):
+class RowMatch(Struct, frozen=True):
     row: Row
     groups: dict[str, str]
     quoted: bool = False
@@ -87,6 +88,13 @@ def read(text: str, triggers: Iterable[str] | None = None) -> RowMatch | None:
     for row, found in _fitting(text[:_READ], TRIGGERS if triggers is None else triggers):
         return RowMatch(row, {name: value for name, value in found.groupdict().items() if value})
     return None
+
+
+def named_spans(text: str, triggers: Iterable[str]) -> dict[str, Span]:
+    """Where `text` has each of the groups that `read` gives."""
+    for _, found in _fitting(text[:_READ], triggers):
+        return {name: found.span(name) for name, value in found.groupdict().items() if value}
+    return {}
 
 
 def telling_spans(text: str, triggers: Iterable[str]) -> list[Span]:
@@ -129,7 +137,7 @@ def numbers(text: str) -> tuple[int, ...]:
 def with_own_rank(who: ProcessIds, text: str) -> ProcessIds:
     """Takes the rank from a script's own label near the start of its line, where no prefix gave one."""
     found = _OWN_RANK.match(text) if who.rank is None else None
-    return who._replace(rank=int(found[1])) if found else who
+    return replace(who, rank=int(found[1])) if found else who
 
 
 def signal_named(text: str) -> str | None:
@@ -143,20 +151,20 @@ def understood(bare: Event, found: RowMatch) -> Iterator[Event]:
     row, groups = found.row, {**_watchdogs_place(bare.text, found.row), **found.groups}
     tasks = numbers(groups.pop("tasks")) if "tasks" in groups else ()
     values = _time_fields(bare, parse_stamp(groups.pop("time"))) if "time" in groups else {}
-    values |= row.implied | _typed(groups)
+    values |= row.implied | typed(groups)
     if row.event is Crash and not values.get("signal"):
         values["signal"] = "SIGABRT"
     who = _about_whom(bare, row)
-    if named := _take(values, ProcessIds._fields):
-        who = who._replace(**named)
+    if named := _take(values, ProcessIds.__struct_fields__):
+        who = replace(who, **named)
     if row.reporter is not Reporter.SELF:
         values["launcher_pid"] = bare.who.pid
-    stated = _take(values, Placement._fields)
+    stated = _take(values, Placement.__struct_fields__)
     event = recast(
         bare,
         row.event,
         who=who,
-        placement=bare.placement._replace(**stated) if stated else bare.placement,
+        placement=replace(bare.placement, **stated) if stated else bare.placement,
         reporter=row.reporter,
         generic=row.generic,
         quoted=bare.quoted or found.quoted,
@@ -165,7 +173,7 @@ def understood(bare: Event, found: RowMatch) -> Iterator[Event]:
     if not tasks:
         yield event
     for task in tasks:
-        yield replace(event, who=who._replace(task=task))
+        yield replace(event, who=replace(who, task=task))
 
 
 def _take(values: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
@@ -186,7 +194,7 @@ def _time_fields(bare: Event, stamp: Stamp | None) -> dict[str, Any]:
     return {"stamp": stamp, "stamped": True, "collected": collected}
 
 
-def _typed(groups: dict[str, str]) -> dict[str, Any]:
+def typed(groups: dict[str, str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, text in groups.items():
         if name == "code":

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from postmortem.parsers.logs.match import RowMatch
 from postmortem.parsers.logs.messages import QUIET
 
@@ -23,5 +25,5 @@ def discounted(reading: RowMatch, text: str) -> RowMatch | None:
     if _CODE.match(before) and not before.startswith("#"):
         return None
     if _CODE.match(before) or _SPOKEN.search(before) or _QUOTED.search(before[-100:]):
-        return reading._replace(quoted=True)
+        return replace(reading, quoted=True)
     return reading

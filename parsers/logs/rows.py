@@ -24,7 +24,7 @@ DEATHS = (
 
 
 _GROUP_NAME = re.compile(r"\(\?P<(\w+)>")
-_FOR_ANY_EVENT = frozenset((*ProcessIds._fields, *Placement._fields, "time", "tasks"))
+_FOR_ANY_EVENT = frozenset((*ProcessIds.__struct_fields__, *Placement.__struct_fields__, "time", "tasks"))
 
 
 class Row:

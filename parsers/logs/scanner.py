@@ -5,6 +5,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from postmortem.model.common import merged
 from postmortem.model.events import (
     BootClock,
     Event,
@@ -18,7 +19,6 @@ from postmortem.model.reports import (
     Reporter,
 )
 from postmortem.model.stacks import StackDump, Thread
-from postmortem.parsers.headings import merged
 from postmortem.parsers.interning import Memo
 from postmortem.parsers.logs import match, quoted_text, torchrun_summary, tracebacks
 from postmortem.parsers.logs.messages import QUIET, Messages
@@ -75,6 +75,7 @@ class LogScanner(Scanner):
             self._ordinary.search(line)
         elif self._restatements.takes(line):
             self._messages.close(line.stream)
+            self._ordinary.note_trouble(line)
         elif not (self._in_summary(line) or self._in_traceback(line) or self._messages.take(line)):
             self._read_message(line)
         if line.number - self._swept >= 16:
@@ -89,17 +90,13 @@ class LogScanner(Scanner):
             self._give_up(stream)
         for stream in list(self._messages.open):
             self._messages.close(stream)
+        for timeout in self._restatements.timeouts():
+            self._emit(timeout)
         if not self.log.has_stacks:
             self._ordinary.finish()
 
     def _bare(self, line: Line) -> Raised:
-        stamps = line.stamps
-        stamp, collected = stamps[-1] if stamps else None, None
-        if stamp and len(stamps) > 1:
-            if stamp.clock == "boot" and "program" in line.fields:
-                stamp = stamps[0]
-            else:
-                collected = stamps[0].seconds
+        stamp, collected = line.own_and_collectors_time()
         return Raised(
             line.who,
             line.source,
@@ -207,6 +204,7 @@ class LogScanner(Scanner):
             self._ordinary.search(line)
         if reading:
             for event in match.understood(self._bare(line), reading):
+                self._restatements.learn(event, line)
                 self._open(replace(event, text=match.clipped(event.text)), line)
 
     def _is_news(self, line: Line, reading: match.RowMatch) -> bool:

@@ -1,8 +1,4 @@
-"""Thins out a flood: a stretch of a log in which the same writers repeat the same messages of one line.
-
-Lines that differ only in their digits have their writer in the same columns. So the first of each shape is parsed, and
-the rest are told apart by slices of their bytes, which is fifty times as fast.
-"""
+"""Thins out a flood: a stretch of a log in which the same writers repeat the same messages of one line."""
 
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -14,6 +10,7 @@ from postmortem.parsers.interning import Memo
 from postmortem.parsers.text.chunks import CHUNK_BYTES, Chunk
 from postmortem.parsers.text.lines import Splitter
 from postmortem.parsers.text.scanner import Line, Span
+from postmortem.parsers.text.shapes import AS_ZEROS, columns_outside
 from postmortem.parsers.text.split_lines import PLACEHOLDER
 from postmortem.parsers.text.triggers import Triggers
 
@@ -24,7 +21,7 @@ _SAMPLE_BYTES = 16 << 10
 _FEWEST_IN_SAMPLE = 8
 _MOST_HELD_BYTES = 48 << 20
 _BYTES_OF_A_HELD_LINE = 120
-_AS_ZEROS = bytes.maketrans(b"123456789abcdef", b"0" * 15)
+_CHUNKS_OF_A_PAUSE = 7
 _LEFT_OUT = PLACEHOLDER + b"\n"
 
 
@@ -50,15 +47,24 @@ class Floods:
         self._held_bytes = 0
 
     def thinned(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        for index, chunk in enumerate(chunks):
-            shapes = self._shapes_in(chunk.data) if index and not chunk.is_last else None
+        """Where nothing has come twice yet, as when each rank has its say once, only some chunks are looked at."""
+        pause = 1
+        for chunk in chunks:
+            if pause:
+                pause -= 1
+                yield chunk
+                continue
+            shapes = None if chunk.is_last else self._shapes_in(chunk.data)
             if shapes is None:
                 yield from self._release()
                 self._counts.clear()
                 yield chunk
                 continue
+            known = len(self._counts)
             self._hold(chunk.data.split(b"\n")[:-1], shapes)
-            if self._held_bytes > _MOST_HELD_BYTES:
+            if 4 * (len(self._counts) - known) > 3 * sum(shape.message is not None for shape in shapes) > 0:
+                pause = _CHUNKS_OF_A_PAUSE
+            if pause or self._held_bytes > _MOST_HELD_BYTES:
                 yield from self._release()
         yield from self._release()
 
@@ -67,7 +73,7 @@ class Floods:
         if not data.endswith(b"\n") or len(self._triggers().places(data[:_SAMPLE_BYTES], 0)) < _FEWEST_IN_SAMPLE:
             return None
         shapes, start = [], 0
-        for zeroed in data.translate(_AS_ZEROS).split(b"\n")[:-1]:
+        for zeroed in data.translate(AS_ZEROS).split(b"\n")[:-1]:
             end = start + len(zeroed)
             shape = self._shapes.get(zeroed) or self._shapes.keep(zeroed, self._learn(data[start:end]), 600)
             if shape.is_of_a_block:
@@ -90,8 +96,8 @@ class Floods:
                 spans += telling
         if len(lines) != 1 or not text.isascii() or lines[0].text not in text:
             return _Shape()
-        zeroed = data.translate(_AS_ZEROS)
-        if any(trigger.encode().translate(_AS_ZEROS) in zeroed for trigger in triggers.with_numbers):
+        zeroed = data.translate(AS_ZEROS)
+        if any(trigger.encode().translate(AS_ZEROS) in zeroed for trigger in triggers.with_numbers):
             spans = [(0, len(lines[0].text))]
         return _Shape(zeroed.replace(b"0", b""), itemgetter(*_columns(text, lines[0], spans)))
 
@@ -126,10 +132,5 @@ class Floods:
 def _columns(text: str, line: Line, spans: list[Span]) -> list[slice]:
     """The places in `text` that tell its writer: all around the message but for the stamps, and the scanners' spans."""
     start = text.rindex(line.text)
-    columns = [slice(start + first, start + last) for first, last in spans]
-    stamps = sorted((at, at + len(stamp)) for stamp in line.stamp_texts if (at := text.find(stamp)) >= 0)
-    position = 0
-    for first, last in sorted([*stamps, (start, start + len(line.text))]):
-        columns.append(slice(position, first))
-        position = max(position, last)
-    return [*columns, slice(position, len(text))]
+    within = [slice(start + first, start + last) for first, last in spans]
+    return [*within, *columns_outside([(start, start + len(line.text))], text, line)] or [slice(0)]

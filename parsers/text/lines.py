@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from postmortem.model.common import ProcessIds, Source
+from msgspec.structs import astuple, replace
+
+from postmortem.model.common import NOBODY, ProcessIds, Source
 from postmortem.parsers.interning import Memo
 from postmortem.parsers.text.json_lines import open_record
 from postmortem.parsers.text.prefixes import Layer, is_followed_by_prefix, peel
@@ -13,12 +15,11 @@ from postmortem.parsers.text.scanner import Line
 MAX_LINE = 16 << 10
 """In characters. A longer line is read in pieces of this length."""
 
-NOBODY = ProcessIds()
 _NO_FIELDS: dict[str, str] = {}
 _NEIGHBOURS_NEEDED = 2
 _MAX_WRITERS = 64
 _REPEATED = re.compile(r" \[repeated (\d{1,9})x across cluster\]")
-_ID_INDEXES = {name: index for index, name in enumerate(ProcessIds._fields)}
+_ID_INDEXES = {name: index for index, name in enumerate(ProcessIds.__struct_fields__)}
 _AS_NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _DIGITS = str.maketrans("", "", "0123456789")
 
@@ -78,6 +79,10 @@ class Splitter:
                 if is_first or index >= len(drawings) - 1 or wanted(drawing):
                     yield from self._writers(drawing, launcher if index else outer)
 
+    def whole(self, text: str, source: Source) -> Line:
+        """For a `text` that is known to be one writer's."""
+        return self._line(text, Line("", "", source, self.writer, (), _NO_FIELDS))
+
     def _unwrap(self, text: str, outer: Line) -> tuple[str, Line]:
         """The message in a JSON record, and what the record and any prefix before it say of the writer."""
         brace = text.find('{"', 0, 200)
@@ -90,7 +95,7 @@ class Splitter:
         if record.time:
             around.stamp_texts += (record.time[:60],)
         if record.host:
-            around.who = around.who._replace(host=record.host)
+            around.who = replace(around.who, host=record.host)
             around.stream += (record.host,)
         return record.message.removesuffix("\n"), around
 
@@ -134,7 +139,7 @@ class Splitter:
         return layout
 
     def _dressed(self, raw: str, layout: _Layout, outer: Line) -> Line:
-        who = list[Any](outer.who)
+        who = list[Any](astuple(outer.who))
         stream, stamps, fields = outer.stream, outer.stamp_texts, dict(outer.fields)
         for name, columns in layout.parts:
             value = raw[columns]

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from itertools import islice
 from typing import IO
 
@@ -65,6 +65,12 @@ class _Window:
         self.start, self.number = self.end, self._line_feeds + 1
         self.consume(self.data.find(b"\n", self.start) + 1 or len(self.data))
         return self.data[self.start : self.end - 1].decode(errors="replace")
+
+    def consume_while(self, takes: Callable[[bytes, int], bool]) -> None:
+        data, start, number = self.data, self.end, self._line_feeds
+        while (end := data.find(b"\n", start)) >= 0 and takes(data[start:end].rstrip(), number + 1):
+            start, number = end + 1, number + 1
+        self.end, self._line_feeds = start, number
 
     def skip_placeholders(self) -> None:
         self.consume(_PLACEHOLDERS.match(self.data, self.end).end())  # type: ignore[union-attr]
@@ -139,9 +145,10 @@ class _Pipeline:
 
     def _read_window(self) -> None:
         window = self._window
-        places = self._triggers.places(window.data, window.end)
+        places, triggers = None, self._triggers
         while window.end < len(window.data):
             if not self._followers:
+                places = triggers.places(window.data, window.end) if places is None else places
                 index = bisect_left(places, window.end)
                 if index == len(places):
                     window.consume(len(window.data))
@@ -255,6 +262,14 @@ class _Pipeline:
             return b""
         window.consume(found.end())
         return found[0]
+
+    def take_each(self, takes: Callable[[bytes, int], bool]) -> None:
+        line, window = self._line, self._window
+        if line and len(line.raw) + 1 == window.end - window.start:
+            window.consume_while(takes)
+
+    def line_of(self, data: bytes, number: int) -> Line:
+        return self._splitter.whole(data.decode(errors="replace"), Source(self.name, number))
 
     def attribute(self, who: ProcessIds) -> None:
         self._splitter.writer = who

@@ -21,7 +21,7 @@ def scan_rearranged(lines: Iterable[bytes], numbers: Sequence[int], name: str) -
 
 def _cited(finding: Any, numbers: Sequence[int]) -> Any:
     def in_file(source: Source) -> Source:
-        return source._replace(line_in_file=numbers[min(source.line or 1, len(numbers)) - 1])
+        return replace(source, line_in_file=numbers[min(source.line or 1, len(numbers)) - 1])
 
     if isinstance(finding, StackDump):
         for thread in finding.threads:

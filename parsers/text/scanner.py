@@ -4,7 +4,7 @@ A module of this package offers a subclass of `Scanner` as `SCANNER`, and is the
 """
 
 import re
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from enum import Enum
 from typing import ClassVar, Protocol
 
@@ -52,6 +52,13 @@ class Line(Struct):
         stamps = self.stamps
         return stamps[-1] if stamps else None
 
+    def own_and_collectors_time(self) -> tuple[Stamp | None, float | None]:
+        """The second only where it has both. Beside the journal's stamp, the kernel's own counts for nothing."""
+        stamps = self.stamps
+        if len(stamps) < 2 or (stamps[-1].clock == "boot" and "program" in self.fields):
+            return stamps[0] if stamps else None, None
+        return stamps[-1], stamps[0].seconds
+
 
 class Follow(Enum):
     """Which lines a scanner wants next, besides those with its triggers."""
@@ -89,6 +96,15 @@ class Log(Protocol):
 
         This is a short cut only. It gives nothing where the current line has a prefix, or the match may not be whole.
         """
+
+    def take_each(self, takes: Callable[[bytes, int], bool]) -> None:
+        """Offer the lines right below the current one, with their numbers, until one is refused. That one is fed.
+
+        This is a short cut only. It may stop at any line, and offers each as the file has it, less trailing space.
+        """
+
+    def line_of(self, data: bytes, number: int) -> Line:
+        """For such a line, where it has one writer and is not wrapped in JSON."""
 
     def attribute(self, who: ProcessIds) -> None:
         """Take the lines below for those of `who`, as far as their own prefixes do not say otherwise."""

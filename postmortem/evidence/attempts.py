@@ -3,6 +3,7 @@
 import time
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from postmortem.evidence.captured import with_descendants
 from postmortem.model.job import Process
@@ -125,7 +126,7 @@ def with_relatives(attempt: Attempt, processes: list[Process]) -> list[Process]:
     for process in (member for root in on_ray for member in with_descendants(root)):
         if process.role == "rank" and process not in ranks and process.title:
             # A wait may lead through the ranks of another world, whose numbers mean nothing in this one.
-            process.role, process.who = "actor", process.who._replace(rank=None, local_rank=None)
+            process.role, process.who = "actor", replace(process.who, rank=None, local_rank=None)
             kept.update(child for child in with_descendants(process) if child.role != "rank")
     return [process for process in processes if process in kept]
 

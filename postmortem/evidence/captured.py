@@ -1,6 +1,7 @@
 """Builds processes from the captures of a dump folder."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from postmortem.evidence.filing import AboutProcess, add_to_process, add_to_sample
 from postmortem.model.common import ProcessIds, Source
@@ -56,7 +57,7 @@ def close_folders(folders: list[CaptureFindings]) -> list[Process]:
         for pid, status in folder.manifest.processes.items() if folder.manifest else ():
             folder.process(pid).status = status
         for pid, process in folder.processes.items():
-            process.who = process.who._replace(host=folder.host, pid=pid)
+            process.who = replace(process.who, host=folder.host, pid=pid)
             process.samples = [sample for _, sample in sorted(folder.samples.get(pid, {}).items())]
             for sample in process.samples:
                 sample.capture = index

@@ -1,7 +1,8 @@
 """Files one finding under its process and sample."""
 
-from postmortem.evidence.identity.index import merged
-from postmortem.model.common import Identity
+from msgspec.structs import replace
+
+from postmortem.model.common import Identity, merged
 from postmortem.model.findings import Finding
 from postmortem.model.job import Process, Sample
 from postmortem.model.progress import Counters, PoolResult, Progress, Uncaught, Variables
@@ -19,7 +20,7 @@ def add_to_process(process: Process, finding: Finding) -> None:
             process.origin = finding.origin
         process.who = merged(process.who, finding.who)
         if finding.coordinator_id is not None:
-            process.who, process.origin = process.who._replace(rank=finding.who.rank), finding.origin
+            process.who, process.origin = replace(process.who, rank=finding.who.rank), finding.origin
             process.coordinator_id = finding.coordinator_id
         process.world_size = process.world_size or finding.world_size
     elif isinstance(finding, ProcessFacts):

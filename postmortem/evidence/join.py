@@ -10,7 +10,6 @@ from postmortem.evidence.captured import CaptureFindings, close_folders
 from postmortem.evidence.events import add_events
 from postmortem.evidence.filing import AboutProcess, AboutSample
 from postmortem.evidence.identity.coordinator_ids import renumber_events, renumber_processes
-from postmortem.evidence.identity.index import merged
 from postmortem.evidence.identity.log_ranks import LogRanks
 from postmortem.evidence.identity.numbering import list_ranks
 from postmortem.evidence.identity.roles import assign_roles
@@ -19,7 +18,7 @@ from postmortem.evidence.log_jobs import had_other_ranks, split_logs, without_ea
 from postmortem.evidence.other_files import without_other_files
 from postmortem.evidence.selection import choose, choose_log, folders_of, forget_mended_failures, mark_gone
 from postmortem.evidence.uncaptured import ProcessTable
-from postmortem.model.common import Gap, Identity, ProcessIds
+from postmortem.model.common import Gap, Identity, ProcessIds, merged
 from postmortem.model.errors import PostmortemError
 from postmortem.model.events import Event
 from postmortem.model.findings import Finding, ParsedFile

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+from msgspec.structs import replace
+
 from postmortem.evidence.captured import adopt
 from postmortem.evidence.filing import AboutSample, add_to_process, add_to_sample, has_room_for
-from postmortem.evidence.identity.index import IdentityIndex, agree, merged
-from postmortem.model.common import ProcessIds, Source
+from postmortem.evidence.identity.index import IdentityIndex
+from postmortem.model.common import ProcessIds, Source, agree, merged
 from postmortem.model.job import Process, Sample
 from postmortem.model.progress import Progress
 from postmortem.model.stacks import StackDump
@@ -101,7 +103,7 @@ class ProcessTable:
             if who.rank is None and one_process and not isinstance(finding, ProcessFacts):
                 named = rank_in_name(finding.source.file, recorder_dump=isinstance(finding, Progress))
                 if named is not None and self._index_of_ids.complete(who).rank is None:
-                    who, origin = who._replace(rank=named), "the file's name"
+                    who, origin = replace(who, rank=named), "the file's name"
             dump = finding if isinstance(finding, StackDump) else None
             self._file(self.process(who, finding.source, origin, dump), finding)
 

@@ -1,6 +1,8 @@
 """Times, as logs give them: often without a zone, a year or any date."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 Clock = Literal["utc", "local", "yearless", "daily", "boot"]
 
@@ -8,7 +10,7 @@ LEAP_YEAR = 2000
 """The year that a `yearless` stamp is placed in, so that 29 February has a place."""
 
 
-class Stamp(NamedTuple):
+class Stamp(Struct, frozen=True):
     """A time. Two stamps compare only on the same clock and, unless that is `utc`, in the same zone or boot."""
 
     seconds: float
@@ -31,7 +33,7 @@ _SKEW = 1.0
 """By how many seconds two hosts' clocks may differ."""
 
 
-class Time(NamedTuple):
+class Time(Struct, frozen=True):
     """All that the input tells of when something happened: its place in a file, and its place on the job's clock."""
 
     file: str | None = None
@@ -46,7 +48,7 @@ class Time(NamedTuple):
 UNKNOWN_TIME = Time()
 
 
-class Calendar(NamedTuple):
+class Calendar(Struct, frozen=True):
     """How the job's times are shown."""
 
     utc_offset: int = 0

@@ -1,11 +1,10 @@
 """What every kind of evidence has: where it stands in the input, and whom it is about."""
 
-from typing import NamedTuple
-
 from msgspec import Struct
+from msgspec.structs import astuple
 
 
-class Source(NamedTuple):
+class Source(Struct, frozen=True):
     """A place in the input. A member of an archive is `archive.zip/member`."""
 
     file: str
@@ -22,7 +21,7 @@ class Source(NamedTuple):
         return self.file if self.line is None else f"{self.file}:{self.cited_line}"
 
 
-class ProcessIds(NamedTuple):
+class ProcessIds(Struct, frozen=True):
     """As much as one piece of evidence says about its process. Only `rank` is global."""
 
     host: str | None = None
@@ -33,6 +32,34 @@ class ProcessIds(NamedTuple):
     """The host's index in the job: a TPU worker, torchrun's group rank."""
     task: int | None = None
     """A Slurm task or MPI rank. It is the global rank only where each task is one rank, and not an agent."""
+
+    @property
+    def host_and_pid(self) -> tuple[str | None, int | None]:
+        return self.host, self.pid
+
+
+NOBODY = ProcessIds()
+
+
+def agree(a: ProcessIds, b: ProcessIds) -> bool:
+    """Whether nothing speaks against their being one process."""
+    if a.rank != b.rank and a.rank is not None and b.rank is not None:
+        return False
+    return a == b or all(x is None or y is None or x == y for x, y in zip(astuple(a), astuple(b), strict=True))
+
+
+def merged(first: ProcessIds, second: ProcessIds) -> ProcessIds:
+    """`first`, with what it lacks taken from `second`."""
+    if second in (first, NOBODY):
+        return first
+    return ProcessIds(
+        second.host if first.host is None else first.host,
+        second.pid if first.pid is None else first.pid,
+        second.rank if first.rank is None else first.rank,
+        second.local_rank if first.local_rank is None else first.local_rank,
+        second.node if first.node is None else first.node,
+        second.task if first.task is None else first.task,
+    )
 
 
 class Identity(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Hashable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -41,7 +41,7 @@ class TracebackContext(enum.Enum):
     """It has ended the script of a process that lives on."""
 
 
-class Placement(NamedTuple):
+class Placement(Struct, frozen=True):
     """What a message says of the job's layout, and of its writer's place in it."""
 
     world: int | None = None
@@ -225,6 +225,8 @@ class Timeout(CollectiveWait, frozen=True):
     numel_out: int | None = None
     millis: int | None = None
     barrier: str | None = None
+    restated_in: tuple[int, ...] = ()
+    """Other ranks' lines in its file, by number, which its writer has printed too. Only in a large job's log."""
 
     @property
     def variety(self) -> Hashable:

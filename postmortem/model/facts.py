@@ -63,7 +63,7 @@ class Actor(Struct, frozen=True, eq=False):
         return self.ids.rank
 
 
-class Basis(NamedTuple):
+class Basis(Struct, frozen=True):
     """Where and when the input shows a fact."""
 
     source: Source
@@ -145,7 +145,7 @@ class RankOutput(NamedTuple):
     dead_threads: tuple[DeadTask, ...] = ()
 
 
-class Observation(NamedTuple):
+class Observation(Struct, frozen=True):
     """A rank's thread in one sample."""
 
     activity: Activity
@@ -464,6 +464,8 @@ class GaveUp(Report, frozen=True, eq=False):
     by_watchdog: bool = False
     seconds: float | None = None
     """For how long it had waited."""
+    restated_in: tuple[int, ...] = ()
+    """As in `Timeout`."""
 
 
 class Failed(Report, frozen=True, eq=False):

@@ -1,7 +1,5 @@
 """The evidence on one job, joined: who is which rank."""
 
-from typing import NamedTuple
-
 from msgspec import Struct, field
 
 from postmortem.knowledge.framework import Role
@@ -90,7 +88,7 @@ class Rank(Struct, eq=False):
     """The exception that has ended its work, where its memory or its recording holds one."""
 
 
-class HostEntry(NamedTuple):
+class HostEntry(Struct, frozen=True):
     """An entry of a record that covers other jobs too, and what ties it to this one."""
 
     event: Event

@@ -10,7 +10,7 @@ from postmortem.activity.frames import Stack
 from postmortem.model.common import ProcessIds, Source
 
 
-class Collective(NamedTuple):
+class Collective(Struct, frozen=True):
     """One operation that a rank has entered."""
 
     seq: int
@@ -173,7 +173,7 @@ class DeadTask(NamedTuple):
     """The variable, or asyncio's task, that keeps the exception. Empty where it was printed."""
 
 
-class TrainerState(NamedTuple):
+class TrainerState(Struct, frozen=True):
     step: int | None = None
     """How many it has done."""
     has_run_out: bool = False

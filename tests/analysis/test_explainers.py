@@ -43,7 +43,7 @@ from postmortem.model.reports import EndReason, FailureKind, Reporter, StallOn, 
 from tests.analysis.facts import NOBODY, RANKS, SAMPLED, at, doing, graph_of, reached, waiting
 
 OTHERS = (0, 1, 3)
-HELPER = Actor("w0/99", NOBODY.ids._replace(host="w0", pid=99))
+HELPER = Actor("w0/99", replace(NOBODY.ids, host="w0", pid=99))
 THREAD = SideThread(doing(0, Act.READING).activity, (), SAMPLED.source, "reader")
 
 
@@ -208,8 +208,8 @@ case(
 case("steps alone", [[Stepped(NOBODY, at(n), n, total=9) for n in (1, 2)]], FaultKind.LOG_STOPS)
 case("the last step", [[Stepped(NOBODY, at(n), n, total=9) for n in (8, 9)]], FaultKind.FINISHED)
 
-DRIVER = Actor("w0/1", NOBODY.ids._replace(host="w0", pid=1), title="the driver", is_driver=True)
-LEARNER, SAMPLER = (Actor(f"w0/{pid}", DRIVER.ids._replace(pid=pid), title="actor A.b", is_call=True) for pid in (2, 3))
+DRIVER = Actor("w0/1", replace(NOBODY.ids, host="w0", pid=1), title="the driver", is_driver=True)
+LEARNER, SAMPLER = (Actor(f"w0/{pid}", replace(DRIVER.ids, pid=pid), title="actor A.b", is_call=True) for pid in (2, 3))
 IDLE_RANKS = [doing(rank, Act.NO_CALL) for rank in range(4)]
 
 
@@ -309,7 +309,7 @@ def test_each_explainer_has_a_case(explainer):
 
 def test_failures_whose_order_nothing_shows_blame_nobody():
     unordered = [
-        Failed(RANKS[rank], at(1)._replace(time=at(1).time._replace(file=f"{rank}.log")), is_fatal=True, kind=kind)
+        Failed(RANKS[rank], replace(at(1), time=replace(at(1).time, file=f"{rank}.log")), is_fatal=True, kind=kind)
         for rank, kind in ((1, FailureKind.DEVICE_OOM), (2, FailureKind.HOST_OOM))
     ]
 

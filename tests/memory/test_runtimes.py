@@ -6,6 +6,7 @@ import random
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from postmortem.model.common import Gap, Identity
 from postmortem.model.progress import Counters, Progress
@@ -85,8 +86,8 @@ def test_the_ring_is_what_torch_dumps(gloo, form):
         (dumped,) = flight_recorder.DOCUMENT.parse(data, "dump")
         theirs = next(group for group in dumped.groups if group.name == "0")
         # When torch dumped, the last to finish may not yet have retired.
-        assert [each._replace(frames=(), done=False) for each in theirs.recent[-7:]] == [
-            each._replace(frames=(), done=False) for each in read.recent
+        assert [replace(each, frames=(), done=False) for each in theirs.recent[-7:]] == [
+            replace(each, frames=(), done=False) for each in read.recent
         ]
         sites = [each.frames for each in read.recent[4:6]]
         assert all(sites)

@@ -73,7 +73,7 @@ def test_pystack():
 
 def test_ps_and_status():
     findings = findings_in(paste("processes"))
-    assert [(*facts.who[:2], facts.parent, facts.command) for facts in of_type(findings, ProcessFacts)] == [
+    assert [(*facts.who.host_and_pid, facts.parent, facts.command) for facts in of_type(findings, ProcessFacts)] == [
         ("n1", 90, None, "python -u fit.py --local-rank=0"),
         ("n1", 91, None, None),
         ("n2", 92, 70, "python -u fit.py --local-rank=0"),

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from postmortem.activity.frames import Frame
 from postmortem.model.common import Gap, ProcessIds
@@ -94,7 +95,7 @@ def test_equal_stacks_are_one_object():
     ],
 )
 def test_headings(heading, who):
-    assert dumps_in(f"{process(80)}\n{heading}\n{process(90)}")[1].who == who._replace(pid=90)
+    assert dumps_in(f"{process(80)}\n{heading}\n{process(90)}")[1].who == replace(who, pid=90)
 
 
 def test_a_host_stands_over_several_dumps_and_a_rank_over_one():

@@ -21,7 +21,7 @@ from postmortem.model.reports import (
 )
 from postmortem.parsers.logs.rows import BIG, GAP, N, Row
 
-_GROUP = rf"\[PG (?:ID {N} PG GUID )?(?P<group>[^\s\]]{{1,120}}(?: \w{{1,20}}\))?) Rank (?P<group_rank>{N})\]"
+_GROUP = rf"\[PG (?:(?:ID {N} PG )?GUID )?(?P<group>[^\s\]]{{1,120}}(?: \w{{1,20}}\))?) Rank (?P<group_rank>{N})\]"
 _COUNTERS = (
     rf"[Ll]ast enqueued (?:NCCL )?work: (?P<enqueued>{BIG}), (?:last started work: {BIG}, )?"
     rf"last completed (?:NCCL )?work: (?P<completed>{BIG})"
@@ -42,6 +42,7 @@ ROWS = (
     Row(
         Timeout, _TIMED_OUT, rf"\[Rank (?P<group_rank>{N})\] (?:Watchdog )?{_TIMED_OUT}: {_WORK}", of=TimeoutOf.WATCHDOG
     ),
+    Row(Timeout, _TIMED_OUT, rf"{_GROUP} Watchdog {_TIMED_OUT}: {_WORK}", of=TimeoutOf.WATCHDOG),
     Row(Timeout, ("WorkNCCL(",), rf"(?:timeout: |[Ww]ork ){_WORK}(?={GAP}tim(?:ed|ing) out)", of=TimeoutOf.WATCHDOG),
     Row(Timeout, _TIMED_OUT, rf"\[Rank (?P<group_rank>{N})\]", of=TimeoutOf.WATCHDOG),
     Row(Timeout, (_TIMED_OUT, "Caught collective operation timeout"), of=TimeoutOf.WATCHDOG),

@@ -35,7 +35,7 @@ def _value(doing: Doing, name: str) -> Value | None:
     held = all_values(doing).get(name)
     if held is None or doing.variables is None:
         return None
-    return Value(doing.actor, doing.basis._replace(source=doing.variables.source), Quantity.SETTING, held, name)
+    return Value(doing.actor, replace(doing.basis, source=doing.variables.source), Quantity.SETTING, held, name)
 
 
 def _where_it_is_set(graph: Graph, name: str, split: list[Side]) -> Parting:

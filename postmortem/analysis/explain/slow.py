@@ -90,7 +90,7 @@ def _sampled_compiles(graph: Graph) -> Iterator[Explanation]:
 
 def _compilers_among(graph: Graph, counting: list[Doing]) -> list[Doing]:
     """The count is a process's. Where that holds several cores, the one that compiles is the one that lags."""
-    if len({doing.actor.ids[:2] for doing in counting}) == len(counting):
+    if len({doing.actor.ids.host_and_pid for doing in counting}) == len(counting):
         return counting
     lagging = _stragglers(graph)
     return [doing for doing in counting if doing in lagging]

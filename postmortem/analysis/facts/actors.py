@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 
+from msgspec.structs import replace
+
 from postmortem.model.common import ProcessIds
 from postmortem.model.events import TROUBLE, Event
 from postmortem.model.facts import Actor
@@ -29,7 +31,7 @@ def _launched(events: list[Event]) -> int:
 
 def _of_rank(rank: Rank) -> Actor:
     title = rank.process.title if rank.number is None else ""
-    return Actor(rank.id, rank.process.who._replace(rank=rank.number), rank, title=title)
+    return Actor(rank.id, replace(rank.process.who, rank=rank.number), rank, title=title)
 
 
 def _of_titled(process: Process) -> Actor:
@@ -83,7 +85,7 @@ class Actors:
         if who.pid is not None:
             keys.append((event.source.file, who.pid))
         if who.local_rank is not None:
-            keys.append((event.source.file, who._replace(pid=None)))
+            keys.append((event.source.file, replace(who, pid=None)))
         return self._other(who, keys)
 
     def of_process(self, process: Process) -> Actor:

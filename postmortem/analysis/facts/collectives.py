@@ -1,8 +1,8 @@
 """How far each rank has come in each group, from recorders, its own memory and NCCL RAS."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from postmortem.analysis.facts import communicators
@@ -15,7 +15,7 @@ from postmortem.model.job import Job, Rank, Sample
 from postmortem.model.progress import GroupProgress, Progress
 
 
-class _Reading(NamedTuple):
+class _Reading(Struct, frozen=True):
     progress: Progress
     is_sampled: bool
 
@@ -80,7 +80,7 @@ def _with_unnoticed_ends(reached: list[Reached]) -> Iterator[Reached]:
         if fact.may_be_outdated and fact.group.recent:
             last = finished[fact.group.name]
             recent = tuple(
-                each._replace(done=True) if each.seq <= last and not each.p2p else each for each in fact.group.recent
+                replace(each, done=True) if each.seq <= last and not each.p2p else each for each in fact.group.recent
             )
             yield replace(fact, group=replace(fact.group, recent=recent, waiting=not all(e.done for e in recent)))
         else:
@@ -96,7 +96,7 @@ def _last_finished(group: GroupProgress) -> int:
 
 def _missing_dump(latest: dict[Actor, list[_Reading]]) -> Iterator[Covered]:
     """A timeout makes every rank write its dump, but for one that is frozen or dead."""
-    dumps = {actor: progress for actor, own in latest.items() for progress, _ in own if not progress.only_launches}
+    dumps = {actor: each.progress for actor, own in latest.items() for each in own if not each.progress.only_launches}
     without = [actor for actor in latest if actor not in dumps]
     if dumps and len(without) == 1:
         yield Covered(without[0], Basis(next(iter(dumps.values())).source), is_missing_dump=True)

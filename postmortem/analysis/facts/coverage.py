@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from postmortem.analysis.facts.actors import Actors, ranks_in
 from postmortem.analysis.facts.outline import JobOutline
-from postmortem.model.events import GAVE_UP, TROUBLE, Aborted, DumpSignal, Event, LostPeer
+from postmortem.model.events import GAVE_UP, TROUBLE, Aborted, DumpSignal, Event, LostPeer, Timeout
 from postmortem.model.facts import Actor, Basis, CoverageFlaw, Covered
 from postmortem.model.job import Job
 from postmortem.model.reports import Reporter
@@ -87,4 +87,8 @@ def _all_said_their_last(reports: list[Event]) -> bool:
     last_words = [
         report for report in reports if report.is_fatal or (isinstance(report, Aborted) and report.seq is None)
     ]
-    return ranks_in(last_words) == ranks_in(reports)
+    lines = {report.source.line for report in last_words}
+    likewise: list[Event] = [
+        each for each in reports if isinstance(each, Timeout) and not lines.isdisjoint(each.restated_in)
+    ]
+    return ranks_in([*last_words, *likewise]) == ranks_in(reports)

@@ -163,6 +163,7 @@ def _gave_up(event: events.Wait, actors: Actors, common: dict[str, Any]) -> Gave
         seconds=timeout.millis / 1000 if timeout and timeout.millis else None,
         at_once=is_startup and bool(_REFUSAL.search(event.text)),
         by_watchdog=is_watchdogs_abort or event.variety is TimeoutOf.WATCHDOG,
+        restated_in=timeout.restated_in if timeout else (),
     )
 
 

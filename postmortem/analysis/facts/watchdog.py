@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from postmortem.analysis.facts.actors import Actors
 from postmortem.analysis.facts.log_events import basis_of
@@ -176,5 +177,5 @@ def _launched(launches: list[Launch], actors: Actors, outline: JobOutline) -> It
         )
         waiting = True if own[-1].seq > common else None
         group = GroupProgress(_LISTED_CALLS, "", "nccl", None, own[-1].seq, waiting, recent=recent)
-        basis = basis_of(own[-1])._replace(lines=tuple(launch.text for launch in own[-4:]))
+        basis = replace(basis_of(own[-1]), lines=tuple(launch.text for launch in own[-4:]))
         yield Reached(actor, basis, group, is_whole_record=False, only_launches=True, size=size)

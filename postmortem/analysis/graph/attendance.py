@@ -1,7 +1,6 @@
 """Where the members of a group stand towards one of its collectives, by their sequence numbers."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -14,7 +13,7 @@ _NEARBY = 256
 """A count that might be of sends and receives is taken for one of collectives if it is this close to theirs."""
 
 
-class Pending(NamedTuple):
+class Pending(Struct, frozen=True):
     """An operation that a rank has entered and not finished."""
 
     group: Group

@@ -38,10 +38,10 @@ def stack_groups(job: Job, facts: Facts, blame: dict[Actor, Blame]) -> tuple[Sta
             in_process[actor.rank.process].append(facts.doing(actor))
     others: dict[tuple[str | None, int | None], list[Doing]] = defaultdict(list)
     for doing in facts.others:
-        others[doing.actor.ids[:2]].append(doing)
+        others[doing.actor.ids.host_and_pid].append(doing)
     tallies: _Tallies = defaultdict(_Tally)
     for process in job.processes:
-        own = others.get(process.who[:2], [])
+        own = others.get(process.who.host_and_pid, [])
         owners = {doing.actor.process for doing in (*in_process[process], *own)}
         at_work = [doing for doing in own if doing.actor.is_driver or doing.actor.is_call or doing.actor in blame]
         at_work = [*in_process[process], *(doing for doing in at_work if not doing.is_idle)]

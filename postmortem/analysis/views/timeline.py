@@ -1,6 +1,7 @@
 """What was reported, in order: before the trouble, at its start, and in consequence."""
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from datetime import datetime, timezone
 from typing import Literal
@@ -10,11 +11,13 @@ from postmortem.analysis.graph import Graph
 from postmortem.model.clock import Calendar, Time
 from postmortem.model.diagnosis import Moment
 from postmortem.model.explanation import Explanation
-from postmortem.model.facts import Ended, EndKind, Fact, Failed, GaveUp, Reason, Report
+from postmortem.model.facts import Actor, Ended, EndKind, Fact, Failed, GaveUp, Reason, Report
 from postmortem.model.reports import FailureKind
 from postmortem.wording.names import name_actors
 
 _Role = Literal["earlier", "first", "alike", "consequence"]
+_Restaters = dict[tuple[str, int | None], list[Actor]]
+"""For a file and a line: who else has printed that line, and has no report of its own for it."""
 _MOST: dict[_Role, int] = {"earlier": 8, "first": 8, "consequence": 24}
 _VARYING = re.compile(r"0x[0-9a-f]+|\d+")
 _LATEST_DATE = 2e11
@@ -36,10 +39,23 @@ def timeline(graph: Graph, explanation: Explanation, calendar: Calendar) -> tupl
     lead = next((fact for fact in explanation.facts[:1] if fact in first), None)
     groups = [(role, alike) for role, reports in roles.items() for alike in _folded(reports, role, lead)]
     leading = next((alike for role, alike in groups if role == "first"), None)
+    restaters = _restaters((*facts.of(GaveUp), *facts.set_aside))
     return tuple(
-        _moment(alike, "alike" if role == "first" and alike is not leading else role, noun, calendar)
+        _moment(alike, "alike" if role == "first" and alike is not leading else role, restaters, noun, calendar)
         for role, alike in groups
     )
+
+
+def _restaters(reports: Iterable[Report]) -> _Restaters:
+    by_lines: dict[tuple[str, tuple[int, ...]], list[Actor]] = defaultdict(list)
+    for report in reports:
+        if isinstance(report, GaveUp) and report.restated_in:
+            by_lines[report.basis.source.file, report.restated_in].append(report.actor)
+    restaters: _Restaters = defaultdict(list)
+    for (file, lines), actors in by_lines.items():
+        for line in lines:
+            restaters[file, line] += actors
+    return restaters
 
 
 def _troubles(facts: Iterable[Fact]) -> list[Report]:
@@ -86,9 +102,11 @@ def _folded(reports: list[Report], role: _Role, lead: Fact | None) -> list[list[
     return groups[-_MOST[role] :] if role == "earlier" else groups[: _MOST[role]]
 
 
-def _moment(alike: list[Report], role: _Role, noun: str, calendar: Calendar) -> Moment:
+def _moment(alike: list[Report], role: _Role, restaters: _Restaters, noun: str, calendar: Calendar) -> Moment:
     """A line names its own rank, pid and numbers, so it is given to its writer alone."""
-    basis, (writer, *others) = alike[0].basis, actors_of(alike)
+    lines = [(report.basis.source.file, report.basis.source.line) for report in alike] if restaters else []
+    likewise = [actor for line in lines if line in restaters for actor in restaters[line]]
+    basis, (writer, *others) = alike[0].basis, dict.fromkeys((*actors_of(alike), *likewise))
     tracebacks = sum(isinstance(report, Failed) and report.is_own_death for report in alike)
     times = max(1 + len(others), tracebacks)
     who, rest = name_actors([writer], noun), name_actors(others, noun)

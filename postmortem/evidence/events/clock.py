@@ -60,7 +60,7 @@ class JobClock:
         latest: dict[str, float] = {}
         for event in sorted(events, key=lambda event: bool(event.stamp and event.stamp.clock == "daily")):
             file = event.source.file
-            seconds = event.stamp and self._on_calendar(event.stamp, file, latest.get(file, self._reference))
+            seconds = self._on_calendar(event.stamp, file, latest.get(file, self._reference)) if event.stamp else None
             if seconds is not None:
                 self._seconds[id(event)] = latest[file] = seconds
                 self._reference = self._reference or seconds

@@ -38,7 +38,7 @@ def observed_deaths(job: Job) -> Iterator[Event]:
     numbers = {rank.process: rank.number for rank in job.ranks if rank.replica is None}
     for process in job.processes:
         inherited = process.who.rank if process.role == "rank" else None
-        who = process.who._replace(rank=numbers.get(process, inherited))
+        who = replace(process.who, rank=numbers.get(process, inherited))
         if process.fatal_signal:
             yield _death_with_stacks(process, who)
         elif process.role == "rank":
@@ -113,7 +113,7 @@ def held_exceptions(job: Job) -> list[Event]:
 
 
 def _held_exception(rank: Rank) -> Raised | None:
-    who = rank.process.who._replace(rank=rank.number)
+    who = replace(rank.process.who, rank=rank.number)
     if rank.result and rank.result.exception:
         result = rank.result
         text = rank.result.exception.partition("\n")[0]

@@ -16,7 +16,7 @@ def renumber_processes(processes: list[Process]) -> None:
     for process in processes if index_of else ():
         if process.coordinator_id is None and process.who.rank is not None:
             process.coordinator_id, process.origin = process.who.rank, _BY_ELIMINATION
-            process.who = process.who._replace(rank=index_of.get(process.who.rank))
+            process.who = replace(process.who, rank=index_of.get(process.who.rank))
 
 
 def renumber_events(events: list[Event], processes: list[Process]) -> list[Event]:

@@ -2,24 +2,12 @@
 
 from collections.abc import Hashable, Iterator
 
-from postmortem.model.common import ProcessIds
+from msgspec.structs import astuple
+
+from postmortem.model.common import ProcessIds, agree, merged
 
 _MOST_NAMESAKES = 64
 """In a pod of containers thousands of processes share a pid, which then singles out none."""
-
-
-def agree(a: ProcessIds, b: ProcessIds) -> bool:
-    """Whether nothing speaks against their being one process."""
-    if a.rank != b.rank and a.rank is not None and b.rank is not None:
-        return False
-    return a == b or all(x is None or y is None or x == y for x, y in zip(a, b, strict=True))
-
-
-def merged(first: ProcessIds, second: ProcessIds) -> ProcessIds:
-    """`first`, with what it lacks taken from `second`."""
-    if first == second:
-        return first
-    return ProcessIds._make([x if x is not None else y for x, y in zip(first, second, strict=True)])
 
 
 def _keys(who: ProcessIds) -> Iterator[Hashable]:
@@ -64,7 +52,10 @@ class IdentityIndex:
             if not 0 < len(statements) <= _MOST_NAMESAKES:
                 continue
             candidates = [other for other in statements if agree(who, other)]
-            values = [{value for value in column if value is not None} for column in zip(*candidates, strict=True)]
+            values = [
+                {value for value in column if value is not None}
+                for column in zip(*map(astuple, candidates), strict=True)
+            ]
             if candidates and all(len(column) <= 1 for column in values):
                 for candidate in candidates:
                     who = merged(who, candidate)

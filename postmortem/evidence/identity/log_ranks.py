@@ -8,10 +8,10 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
-from postmortem.evidence.identity.index import IdentityIndex, agree, merged
+from postmortem.evidence.identity.index import IdentityIndex
 from postmortem.evidence.uncaptured import ProcessTable, rank_in_name
 from postmortem.knowledge.torch import DEFAULT_GROUP, DEFAULT_GROUP_DESCRIPTION
-from postmortem.model.common import Identity, ProcessIds, Source
+from postmortem.model.common import Identity, ProcessIds, Source, agree, merged
 from postmortem.model.events import (
     Event,
     Member,
@@ -95,7 +95,7 @@ def _about(event: Event, who: ProcessIds) -> Event:
 
 
 def _with(event: Event, rank: int | None) -> Event:
-    return event if rank is None or event.who.rank is not None else replace(event, who=event.who._replace(rank=rank))
+    return event if rank is None or event.who.rank is not None else replace(event, who=replace(event.who, rank=rank))
 
 
 def _ties_numbers(who: ProcessIds) -> bool:
@@ -145,7 +145,7 @@ def _by_group_rank(events: list[Event]) -> list[Event]:
 
 @lru_cache(maxsize=64)
 def _as_global(placement: Placement, size: int | None) -> Placement:
-    return placement._replace(is_global=True, world=size or placement.world)
+    return replace(placement, is_global=True, world=size or placement.world)
 
 
 def _numbers_agree(events: list[Event]) -> bool:
@@ -153,7 +153,7 @@ def _numbers_agree(events: list[Event]) -> bool:
     holders: dict[int | None, ProcessIds] = {}
     for event in events:
         number = event.placement.group_rank
-        who = event.who._replace(pid=None) if isinstance(event, Member) and event.who.host is None else event.who
+        who = replace(event.who, pid=None) if isinstance(event, Member) and event.who.host is None else event.who
         if event.who.rank not in (None, number) or not agree(holders.setdefault(number, who), who):
             return False
     return True
@@ -279,7 +279,7 @@ def _is_on_one_host(events: list[Event]) -> bool:
         or places[1] - {None}
     ):
         return False
-    if any(None not in (who := event.who)[2:4] and who.rank != who.local_rank for event in own):
+    if any(event.who.local_rank is not None and event.who.rank not in (None, event.who.local_rank) for event in own):
         return False
     if any("torch_xla/" in (frame.file or "") for event in own for frame in event.frames):
         return False  # Its ordinals follow the chips.

@@ -3,14 +3,15 @@
 import re
 from collections import Counter
 
+from msgspec.structs import replace
+
 from postmortem.activity.roles import LOCAL_RANK_VARIABLES, NODE_VARIABLES, RANK_VARIABLES
 from postmortem.evidence.captured import with_descendants
-from postmortem.evidence.identity.index import merged
 from postmortem.evidence.identity.marks import evident_role, marked, number_in_frame, runs_python, whole_number
 from postmortem.evidence.identity.titles import number_by_titles, titled_role
 from postmortem.knowledge import python, torch, torch_xla
 from postmortem.knowledge.framework import RankVariable
-from postmortem.model.common import ProcessIds
+from postmortem.model.common import ProcessIds, merged
 from postmortem.model.job import Process
 
 _RANK_ARGUMENT = re.compile(r"\s--(?:global[_-])?rank[= ](\d{1,7})\b")
@@ -33,7 +34,7 @@ def _assign(root: Process) -> None:
         if not _assign_by_title(process):
             _assign_by_place(process, rank_above, own_variables)
         if process.role in ("loader", "helper", "driver", "actor"):
-            process.who = process.who._replace(rank=None, local_rank=None)
+            process.who = replace(process.who, rank=None, local_rank=None)
         shared = _inherited_by_several(process)
         above = process if process.role in ("rank", "driver", "actor") else rank_above
         pending += [(child, above, _rank_variable(child) not in shared) for child in process.children]
@@ -137,12 +138,12 @@ def _number(process: Process, trust_environment: bool) -> None:
     if variable and trust_environment and not any(marked(process, torch_xla.POOL_OWNER)):
         names, rank = variable
         if process.who.rank is None and not _spawned_below_task(process, names):
-            process.who, process.origin = process.who._replace(rank=rank), f"${names.rank}"
+            process.who, process.origin = replace(process.who, rank=rank), f"${names.rank}"
         if process.who.rank == rank:
             process.world_size = process.world_size or whole_number(environment.get(names.size))
     elif process.who.rank is None and not any(marked(process, torch.SPAWNED_RANK)):
         for argument in _RANK_ARGUMENT.findall(command)[:1]:
-            process.who, process.origin = process.who._replace(rank=int(argument)), "its command line"
+            process.who, process.origin = replace(process.who, rank=int(argument)), "its command line"
 
 
 def _spawned_below_task(process: Process, names: RankVariable) -> bool:

@@ -3,6 +3,8 @@
 import math
 import re
 
+from msgspec.structs import replace
+
 from postmortem.activity.classify import delegation_in
 from postmortem.activity.ownership import user_frames
 from postmortem.activity.roles import fork_in, title_of
@@ -47,7 +49,7 @@ def number_by_titles(processes: list[Process]) -> None:
     for process, place in places.items():
         if process.who.rank is None:
             number = sum(index * math.prod(sizes[axis + 1 :]) for axis, index in enumerate(place))
-            process.who, process.origin = process.who._replace(rank=number), "its title"
+            process.who, process.origin = replace(process.who, rank=number), "its title"
 
 
 def _place(title: Title) -> tuple[int, ...]:

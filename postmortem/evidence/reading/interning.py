@@ -44,7 +44,7 @@ class _Originals:
         return self._groups[id(copies)][1]
 
     def _group(self, group: GroupProgress) -> GroupProgress:
-        recent = [entry._replace(frames=self.stack(entry.frames)) if entry.frames else entry for entry in group.recent]
+        recent = [replace(entry, frames=self.stack(entry.frames)) if entry.frames else entry for entry in group.recent]
         return replace(group, members=group.members and self.members(group.members), recent=tuple(recent))
 
 

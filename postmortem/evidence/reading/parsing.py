@@ -3,6 +3,8 @@
 import io
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from postmortem.evidence.other_files import is_source
 from postmortem.evidence.reading.streams import is_binary, put_back
 from postmortem.evidence.reading.unpacking import Leaf, leaves
@@ -57,10 +59,10 @@ def _parse_text(leaf: Leaf, verbatim: bool) -> ParsedFile:
         start = leaf.stream.read(_LARGEST_BACKTRACE)
         if len(start) < _LARGEST_BACKTRACE and (dump := gdb_batch.dump_in(start, leaf.name)):
             return ParsedFile(leaf.name, [dump])
-        leaf = leaf._replace(stream=put_back(start, leaf.stream))
+        leaf = replace(leaf, stream=put_back(start, leaf.stream))
     elif newest_first.may_be_stamped(leaf.head):
         start = leaf.stream.read(CHUNK_BYTES)
-        leaf = leaf._replace(stream=put_back(start, leaf.stream))
+        leaf = replace(leaf, stream=put_back(start, leaf.stream))
         if newest_first.is_newest_first(start):
             return _parse_document(leaf, newest_first.FORMAT)
     return ParsedFile(leaf.name, scan(leaf.stream, leaf.name, registry.scanners(), verbatim))

@@ -11,9 +11,10 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import pyzstd
+from msgspec import Struct
 
 from postmortem.evidence.reading.streams import Peeked, as_io, guarded, in_utf8
 from postmortem.evidence.reading.walk import STDIN, InputFile, is_clutter, printable, refusal
@@ -44,7 +45,7 @@ _COMPRESSED: tuple[tuple[re.Pattern[bytes], Callable[..., Any]], ...] = (
 _ZIP = (b"PK\3\4", b"PK\5\6")
 
 
-class Leaf(NamedTuple):
+class Leaf(Struct, frozen=True):
     name: str
     head: bytes
     """Empty where there is nothing to read."""

@@ -5,7 +5,8 @@ import stat
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from postmortem.model.common import Gap
 from postmortem.schema.layout import is_capture_name, locate
@@ -18,7 +19,7 @@ _USUAL_CAPTURE_BYTES = 200 << 10
 _NEVER_EVIDENCE = frozenset({".git", "__pycache__", "__MACOSX", ".DS_Store"})
 
 
-class InputFile(NamedTuple):
+class InputFile(Struct, frozen=True):
     name: str
     path: str
     size: int | None = None

@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from postmortem.activity.classify import delegation_in
 from postmortem.activity.ownership import user_indexes
 from postmortem.analysis.facts.requests.workers import Worker
@@ -44,7 +46,7 @@ class Givers:
         queued = [] if givers else [busy for key in rest for busy in self._busy_calls(key)]
         unanswered = self._unanswered(rest, is_explained=bool(givers or queued))
         on = _actors(giver for giver in givers or queued if _is_worth_an_arrow(worker, giver))
-        basis = doing.basis._replace(source=waits.source, lines=())
+        basis = replace(doing.basis, source=waits.source, lines=())
         is_loop_held = worker.is_task and any(giver.holds_a_loop for giver in givers)
         return Awaits(doing.actor, basis, on, bool(queued), unanswered, is_loop_held) if on or unanswered else None
 

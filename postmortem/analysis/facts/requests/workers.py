@@ -44,7 +44,7 @@ def workers_of(
     own = samples_of(owner, owner.rank or Rank(owner.id, None, "", process), outline)
     held_loops = _threads_that_hold_a_loop(samples)
     if owner.rank is None and not owner.is_driver and _is_a_call(own.last):
-        own = own._replace(actor=_part(owner, process, own.last, "", is_call=True))
+        own = replace(own, actor=_part(owner, process, own.last, "", is_call=True))
         yield Worker(process, Doing(owner, doing_of(own, outline).basis, Activity.of(Act.NO_CALL)), _NO_LINKS)
     main = _of_thread(own, held_loops, job, outline)
     yield main
@@ -56,7 +56,7 @@ def workers_of(
             history = [thread_by_id(sample, thread.tid or thread.pthread) for sample in samples]
             yield _of_thread(RankSamples(actor, own.rank, history, last), held_loops, job, outline)
     for task in samples[-1].waits.tasks.values() if samples[-1].waits else ():
-        yield _of_task(task, main.doing, own._replace(actor=owner), held_loops, output, outline.code)
+        yield _of_task(task, main.doing, replace(own, actor=owner), held_loops, output, outline.code)
 
 
 def _is_a_call(thread: ThreadSample) -> bool:
@@ -123,7 +123,7 @@ def _of_task(
     own = RankSamples(actor, owner.rank, history, history[-1])
     doing = Doing(
         actor,
-        main.basis._replace(source=task.thread.source),
+        replace(main.basis, source=task.thread.source),
         activity,
         task.thread,
         location=location_of(stack),

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from postmortem.activity.blocks import Code
 from postmortem.activity.movement import COMPILE_COUNTERS, STEP_COUNTERS
 from postmortem.analysis.facts.stacks import motion
@@ -16,7 +18,7 @@ def facts(samples: RankSamples, doing: Doing, code: Code) -> Iterator[Fact]:
         yield Value(samples.actor, doing.basis, Quantity.TURN, turn, name, function)
     yield from _unfinished_shapes(samples, doing.basis)
     for counters in samples.last.sample.counters[:1]:
-        basis = doing.basis._replace(source=counters.source)
+        basis = replace(doing.basis, source=counters.source)
         yield from _shapes(samples, basis)
         yield from _programs(samples, basis)
         yield from _compiles(samples, basis)
@@ -37,7 +39,7 @@ def _unfinished_shapes(samples: RankSamples, basis: Basis) -> Iterator[Value]:
     for progress in samples.last.sample.progress:
         for group in progress.groups:
             if group.unfinished_shape is not None:
-                source = basis._replace(source=progress.source)
+                source = replace(basis, source=progress.source)
                 yield Value(samples.actor, source, Quantity.SHAPE, group.unfinished_shape, function=group.name)
 
 

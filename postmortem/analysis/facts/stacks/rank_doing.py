@@ -90,7 +90,7 @@ def _at_its_exception(doing: Doing, rank: Rank) -> Doing:
     if rank.raised is None:
         return doing
     frames, source = rank.raised.frames, rank.raised.source
-    basis = doing.basis._replace(source=source, lines=(rank.raised.text,))
+    basis = replace(doing.basis, source=source, lines=(rank.raised.text,))
     return replace(
         doing,
         basis=basis,

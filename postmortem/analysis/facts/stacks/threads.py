@@ -1,8 +1,8 @@
 """Picks out of each sample the thread that does a rank's work."""
 
 from collections.abc import Callable, Iterator, Set
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from postmortem.activity.classify import is_background, read_python, runs_a_call, started_as_thread
@@ -20,7 +20,7 @@ _MOST_EARLIER_SAMPLES = 12
 _WORTH_FOLLOWING: tuple[State, ...] = ("compiling", "in-collective", "waiting-for-device")
 
 
-class RankSamples(NamedTuple):
+class RankSamples(Struct, frozen=True):
     actor: Actor
     rank: Rank
     history: list[ThreadSample]

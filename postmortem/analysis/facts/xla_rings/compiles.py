@@ -17,11 +17,11 @@ def _own_compiles(cores: Sequence[CoreRing], since_step: int = 0) -> dict[CoreRi
     for core, entries in compiled.items():
         for entry in entries:
             for step in range(entry.step - STEPS_AHEAD, entry.step + STEPS_AHEAD + 1):
-                key = core.log.who[:2], step
+                key = core.log.who.host_and_pid, step
                 dearest[key] = max(dearest.get(key, 0.0), entry.cpu_seconds)
 
     def is_own(log: CoreLog, entry: RingEntry) -> bool:
-        return log.replicas == 1 or entry.cpu_seconds >= _OWN_SHARE_OF_CPU * dearest[log.who[:2], entry.step]
+        return log.replicas == 1 or entry.cpu_seconds >= _OWN_SHARE_OF_CPU * dearest[log.who.host_and_pid, entry.step]
 
     return {core: [entry for entry in entries if is_own(core.log, entry)] for core, entries in compiled.items()}
 
