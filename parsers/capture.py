@@ -1,5 +1,6 @@
 """The probe's own files: the manifest, and what `/proc` said of the host and each process."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import TypeVar, cast, get_args
@@ -14,9 +15,11 @@ from postmortem.parsers.document import DocumentFormat
 from postmortem.parsers.interning import intern_values
 from postmortem.parsers.json_text import decoded
 from postmortem.schema import capture as stored
+from postmortem.schema.layout import FORMAT_VERSION
 from postmortem.schema.statements import StoredStatement
 
 _KINDS = get_args(StatementKind)
+_OF_THIS_FORMAT = re.compile(rb'\{\s*"postmortem": ?"\w+",\s*"format": ?%d,' % FORMAT_VERSION)
 _Record = TypeVar("_Record")
 
 
@@ -109,7 +112,7 @@ def _statement(file: str, row: StoredStatement) -> Statement:
 def _process(data: bytes, source: Source) -> Iterator[Finding]:
     record = _decode(stored.ProcessRecord, data)
     yield ProcessFacts(
-        who=ProcessIds(pid=record.pid),
+        who=_with_pid(record.pid),
         source=source,
         parent=record.parent,
         command=record.command,
@@ -123,7 +126,7 @@ def _process(data: bytes, source: Source) -> Iterator[Finding]:
 def _state(data: bytes, source: Source) -> Iterator[Finding]:
     record = _decode(_State, data)
     yield ProcessState(
-        who=ProcessIds(pid=record.pid),
+        who=_with_pid(record.pid),
         source=source,
         state=record.state,
         time=record.time,
@@ -137,9 +140,15 @@ def _state(data: bytes, source: Source) -> Iterator[Finding]:
     )
 
 
+@lru_cache(maxsize=64)
+def _with_pid(pid: int) -> ProcessIds:
+    return ProcessIds(pid=pid)
+
+
 def _decode(kind: type[_Record], data: bytes) -> _Record:
     """For the files of which each process has its own."""
-    stored.check_format(decoded(data, _Header).format)
+    if not _OF_THIS_FORMAT.match(data):
+        stored.check_format(decoded(data, _Header).format)
     return decoded(data, kind)
 
 

@@ -50,7 +50,6 @@ class Track(Struct):
         if self._repeats_batch(p2p, numbers[0]) or (done and self.finished >= FINISHED_KEPT):
             return
         self.finished += done
-        created = of_type(entry.get("time_created_ns") or 0, int)
         self.kept.append(
             Collective(
                 (p2p and numbers[1]) or numbers[0],
@@ -61,7 +60,6 @@ class Track(Struct):
                 peer,
                 shapes_of(entry.get("input_sizes") or []),
                 dtypes_of(entry.get("input_dtypes") or []),
-                created / 1e9 if created else None,
                 _frames(entry) if with_frames and not (done and self.kept) else (),
                 output_elements=total_elements(entry.get("output_sizes") or []) if "all_to_all" in op else None,
             )

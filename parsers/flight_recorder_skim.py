@@ -7,15 +7,14 @@ one defined, and is then tried again with more.
 
 import pickle
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
-from operator import lt
 
 from ahocorasick_rs import BytesAhoCorasick
 
 FINISHED_KEPT = 4
 
+_ENTRIES = b"X\x07\0\0\0entries"
 _FIRST_KEY = re.compile(rb"\(X(?:\x06\0\0\0frames|\x09\0\0\0record_id)(q.|r....)", re.DOTALL)
 _GROUP_KEY = re.compile(rb"X\x05\0\0\0pg_id(q.|r....)", re.DOTALL)
 _RETIRED_KEY = re.compile(rb"X\x07\0\0\0retired(q.|r....)", re.DOTALL)
@@ -26,26 +25,29 @@ _FIRST_KEPT = 4
 
 def skimmed(data: bytes) -> Iterator[bytes]:
     """Shorter pickles to try, shortest first, each with all that is unfinished and every group's last finished."""
-    first_key, group_key = _FIRST_KEY.search(data), _GROUP_KEY.search(data)
     # Later protocols number what they define by its position, which a cut would shift.
-    if not (data.startswith(b"\x80\x02") and first_key and group_key):
+    entries = data.find(_ENTRIES) if data.startswith(b"\x80\x02") else -1
+    first_key, group_key = _FIRST_KEY.search(data, max(entries, 0)), _GROUP_KEY.search(data, max(entries, 0))
+    if entries < 0 or not (first_key and group_key):
         return
-    start = b"(" + _reference(first_key[1])
-    end = data.rfind(start, 0, _first_unfinished(data))
-    starts, groups = _entries(data, max(end, 0), start, _reference(group_key[1]))
-    if len(starts) < _FEWEST_ENTRIES:
+    start, before_id = b"(" + _reference(first_key[1]), _reference(group_key[1]) + b"K"
+    second = data.find(start, entries)
+    end = data.rfind(start, entries, _first_unfinished(data, entries))
+    ids = _places(before_id, data, second, end) if 0 < second < end else []
+    if len(ids) < _FEWEST_ENTRIES:
         return
-    bounds = [*starts, end]
-    wanted = _last_of_each_group(groups) | set(range(_FIRST_KEPT - 1))
-
-    def only(places: Iterable[int]) -> bytes:
-        return b"".join([data[: starts[0]], *(data[bounds[at] : bounds[at + 1]] for at in places), data[end:]])
-
-    yield only(sorted(wanted))
-    entries = (data[first + len(start) : last] for first, last in pairwise(bounds))
-    may_define = [at for at, entry in enumerate(entries) if at in wanted or b"q" in entry or b"r" in entry]
-    if len(may_define) < len(starts):
-        yield only(may_define)
+    wanted = _last_of_each_group(bytes(map(memoryview(data)[len(before_id) :].__getitem__, ids)))
+    wanted.update(range(_FIRST_KEPT - 1))
+    bounds = [second, *ids, end + len(start)]
+    # What looks like an id or a start may be a part of some number. Then the two do not come in turns.
+    if any(data.count(start, bounds[at + step], bounds[at + step + 1]) != 1 for at in wanted for step in (0, 1)):
+        return
+    kept = [data[data.rfind(start, 0, ids[at]) : data.find(start, ids[at])] for at in sorted(wanted)]
+    yield b"".join([data[:second], *kept, data[end:]])
+    every = data[second:end].split(start)[1:]
+    may_define = [start + entry for at, entry in enumerate(every) if at in wanted or b"q" in entry or b"r" in entry]
+    if len(may_define) < len(every) == len(ids):
+        yield b"".join([data[:second], *may_define, data[end:]])
 
 
 @lru_cache(maxsize=64)
@@ -54,29 +56,21 @@ def _searcher(needle: bytes) -> BytesAhoCorasick:
     return BytesAhoCorasick([needle])
 
 
-def _places(needle: bytes, data: bytes | memoryview) -> list[int]:
-    return [at for _, at, _ in _searcher(needle).find_matches_as_indexes(data)]
+def _places(needle: bytes, data: bytes, start: int, end: int | None = None) -> list[int]:
+    return [start + at for _, at, _ in _searcher(needle).find_matches_as_indexes(memoryview(data)[start:end])]
 
 
-def _first_unfinished(data: bytes) -> int:
+def _first_unfinished(data: bytes, entries: int) -> int:
     """Gloo's entries only retire. NCCL's have a state, whose text is written out where it is first used."""
-    retired = _RETIRED_KEY.search(data) if _places(b"gloo:", data) and b"nccl" not in data else None
+    is_of_gloo = data.find(b"nccl", entries) < 0 and data.find(b"gloo:", entries) >= 0
+    retired = _RETIRED_KEY.search(data, entries) if is_of_gloo else None
     marks = (_reference(retired[1]) + pickle.NEWFALSE,) if retired else _UNFINISHED
-    return min((at for mark in marks for at in _places(mark, data)), default=len(data))
+    return min((at for mark in marks for at in _places(mark, data, entries)), default=len(data))
 
 
 def _reference(definition: bytes) -> bytes:
     """The opcode that fetches what `definition` has stored."""
     return (b"h" if definition.startswith(b"q") else b"j") + definition[1:]
-
-
-def _entries(data: bytes, end: int, start: bytes, group_key: bytes) -> tuple[list[int], bytes]:
-    """Where each entry but the first starts, and its group. Empty unless each has one place that looks like that id."""
-    before_id, entries = group_key + b"K", memoryview(data)[:end]
-    starts, keys = _places(start, entries), _places(before_id, entries)
-    if len(starts) != len(keys) or not (all(map(lt, starts, keys)) and all(map(lt, keys, starts[1:]))):
-        return [], b""
-    return starts, bytes(map(memoryview(data)[len(before_id) :].__getitem__, keys))
 
 
 def _last_of_each_group(groups: bytes) -> set[int]:

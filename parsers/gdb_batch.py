@@ -17,16 +17,20 @@ _ATTACHING = re.compile(
     rb"|0x[0-9a-f]{16} in .*|\d+\t[^ \n]+: No such file or directory\.)\n)*"
 )
 _DETACHING = re.compile(rb"(?:\[Inferior 1 \(process (\d{1,10})\) detached\]\n)?")
-_NEED_CLEANING = (b"\r", b"\x1b", b"\0", b"&lt;", b"&amp;")
+_NEED_CLEANING = (b"\r", b"\x1b", b"\0")
 
 
 def may_be_one(head: bytes) -> bool:
     return head.startswith((b"\nThread ", b"[New LWP "))
 
 
+def _has_entities(data: bytes) -> bool:
+    return b";" in data and (b"&lt;" in data or b"&amp;" in data)
+
+
 def dump_in(data: bytes, name: str) -> StackDump | None:
     """None if it holds anything more."""
-    if not data.isascii() or any(sign in data for sign in _NEED_CLEANING):
+    if not data.isascii() or any(sign in data for sign in _NEED_CLEANING) or _has_entities(data):
         return None
     position = _ATTACHING.match(data).end()  # type: ignore[union-attr]
     line, threads = data.count(b"\n", 0, position) + 2, dict[int, Thread]()

@@ -34,7 +34,7 @@ _stacks: Memo[Stack, Stack] = Memo(16 << 20)
 
 def intern_values(table: Mapping[str, str]) -> dict[str, str]:
     """For an environment, most of which is the same in every process."""
-    return {name: sys.intern(value) for name, value in table.items()}
+    return dict(zip(table, map(sys.intern, table.values()), strict=True))
 
 
 def frame_bytes(frame: Frame) -> int:

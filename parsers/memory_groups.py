@@ -35,7 +35,6 @@ class _StoredOperation(Struct):
     p2p: bool | None = None
     shapes: tuple[Shape, ...] = ()
     dtypes: tuple[str, ...] = ()
-    time: float | None = None
     frames: Any = None
     elements: int | None = None
     outputs: Any = None
@@ -94,7 +93,6 @@ def _operation(stored: _StoredOperation) -> Collective:
         peer=peer,
         shapes=stored.shapes[:MOST_TENSORS],
         dtypes=stored.dtypes[:MOST_TENSORS],
-        time=stored.time,
         frames=frames_of(stored.frames) if stored.frames else (),
         stated_elements=maybe(stored.elements, int),
         output_elements=total_elements(stored.outputs) if stored.outputs else None,

@@ -1,15 +1,17 @@
 """`memory.json`: what the probe read from a process's memory."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Literal
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from postmortem.activity.frames import Stack
 from postmortem.model.common import Gap, Identity, ProcessIds, Source
 from postmortem.model.findings import Finding
-from postmortem.model.progress import Communicator, Counters, PoolResult, Progress, Uncaught
+from postmortem.model.progress import Communicator, Counters, GroupProgress, PoolResult, Progress, Uncaught
 from postmortem.model.system import ProcessFacts
 from postmortem.parsers import memory_xla
 from postmortem.parsers.checked import maybe, of_type, table
@@ -27,6 +29,8 @@ _PHASES: dict[str, Literal["unstarted", "ready", "destroyed"]] = {
     "destroyed": "destroyed",
 }
 _MOST_DIMENSIONS = 16
+_UNUSED_NUMBER = re.compile(rb'"(?:time|rank)": ?[\d.]+(?=[\s,}])')
+_MEMBERS = dict[str, Raw]
 _OWN = ProcessIds()
 _ANY_SAMPLE = Source("")
 _REMEDY = (
@@ -41,8 +45,14 @@ def _recognises(head: bytes) -> bool:
 
 @lru_cache(maxsize=1)
 def _decoded(data: bytes) -> dict[str, Any]:
-    """Here and below, the last answer is kept: a hung process's samples are mostly the same."""
-    return decoded(data, dict[str, Any])
+    """Here and below, the last answer is kept: a hung process's samples are mostly the same.
+
+    The groups stay text, less the numbers that we do not use, and are then the same for most ranks too.
+    """
+    return {
+        key: _UNUSED_NUMBER.sub(b'"":0', text) if key == "groups" else decoded(bytes(text), object)
+        for key, text in decoded(data, _MEMBERS).items()
+    }
 
 
 def _parse(data: bytes, name: str) -> Iterator[Finding]:
@@ -61,7 +71,7 @@ def _parse(data: bytes, name: str) -> Iterator[Finding]:
     if counters := _counters(data):
         yield replace(counters, source=source)
     if "distributed" in reading or "communicators" in reading:
-        yield replace(_progress(data), source=source)
+        yield _progress(reading, source)
     if "ray" in reading or "tasks" in reading:
         yield process_waits(reading, source)
 
@@ -79,15 +89,18 @@ def _counters(data: bytes) -> Counters | None:
     return Counters(_OWN, _ANY_SAMPLE, metrics, variables, shapes, memory_xla.device_queue(reading))
 
 
-@lru_cache(maxsize=1)
-def _progress(data: bytes) -> Progress:
-    reading = _decoded(data)
+def _progress(reading: dict[str, Any], source: Source) -> Progress:
     torch_version, stored = reading.get("versions", {}).get("torch", ""), reading.get("communicators", ())
     devices = {of_type(communicator["device"], int) for communicator in stored}
-    device = devices.pop() if len(devices) == 1 else None
-    groups = tuple(each for group in reading.get("groups", ()) for each in group_progress(group, torch_version, device))
+    groups = _groups(reading.get("groups", b"[]"), torch_version, devices.pop() if len(devices) == 1 else None)
     phase, communicators = _PHASES.get(reading.get("distributed", "")), tuple(map(_communicator, stored))
-    return Progress(_OWN, _ANY_SAMPLE, "the groups' own counters", groups, phase, communicators=communicators)
+    return Progress(_OWN, source, "the groups' own counters", groups, phase, communicators=communicators)
+
+
+@lru_cache(maxsize=64)
+def _groups(text: bytes, torch_version: str, device: int | None) -> tuple[GroupProgress, ...]:
+    stored = decoded(text, list[dict[str, Any]])
+    return tuple(each for group in stored for each in group_progress(group, torch_version, device))
 
 
 def _communicator(stored: dict[str, Any]) -> Communicator:

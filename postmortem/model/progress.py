@@ -26,7 +26,6 @@ class Collective(Struct, frozen=True):
     shapes: tuple[tuple[int, ...], ...] = ()
     """Of the inputs."""
     dtypes: tuple[str, ...] = ()
-    time: float | None = None
     frames: Stack = ()
     stated_elements: int | None = None
     """The size of its input, where the evidence gives that and no shape."""

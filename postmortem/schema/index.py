@@ -73,7 +73,7 @@ class Index:
         frames = thread["frames"]
         return {
             **{key: thread.get(key) for key in _OF_A_PYTHON_THREAD},
-            "stack": self._python_stacks.setdefault(frame_rows(frames), len(self._python_stacks)),
+            "stack": self._python_stacks.setdefault(_frame_rows(frames), len(self._python_stacks)),
             "locals": {at: locals_of(frame["locals"]) for at, frame in enumerate(frames) if frame.get("locals")},
         }
 
@@ -91,7 +91,7 @@ class Index:
         return threads
 
 
-def frame_rows(frames: list[dict[str, Any]]) -> tuple[tuple[Any, ...], ...]:
+def _frame_rows(frames: list[dict[str, Any]]) -> tuple[tuple[Any, ...], ...]:
     """Each frame's name, file, line and module, from py-spy's list."""
     return tuple([(frame["name"], frame["filename"], frame.get("line"), frame.get("module")) for frame in frames])
 

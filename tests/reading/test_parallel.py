@@ -11,7 +11,7 @@ from postmortem.evidence.reading import parallel, read
 
 folder, mode = sys.argv[1:]
 alone = list(read([folder]))
-parallel.MIN_WORK, parallel._WORK_OF_A_BATCH = 0, 20_000
+parallel.MIN_WORK, parallel._LEAST_WORK_OF_A_BATCH = 0, 20_000
 os.sched_getaffinity = lambda pid: range(3)
 forks, parent, parse = [], os.getpid(), parallel.parse_entry
 os.register_at_fork(before=lambda: forks.append(1))

@@ -1,5 +1,6 @@
 """Parses many files on all cores, where that pays and is safe."""
 
+import fcntl
 import gc
 import os
 import pickle
@@ -19,7 +20,11 @@ MIN_WORK = 16 << 20
 """In bytes. Below it, starting workers costs more than it saves."""
 
 _WORK_OF_A_FILE = 8 << 10
-_WORK_OF_A_BATCH = 2 << 20
+_LEAST_WORK_OF_A_BATCH = 2 << 20
+_MOST_BATCHES = 256
+"""What the files of a batch have in common is sent once."""
+_PIPE_BYTES = 1 << 20
+"""Room for a batch's findings, so that a worker goes on while the parent waits for another."""
 _MAX_WORKERS = 16
 
 
@@ -59,9 +64,9 @@ def _work(entry: InputFile) -> int:
 
 def _batches(entries: list[InputFile]) -> list[list[InputFile]]:
     batches: list[list[InputFile]] = []
-    work = _WORK_OF_A_BATCH
+    work = enough = max(_LEAST_WORK_OF_A_BATCH, sum(map(_work, entries)) // _MOST_BATCHES)
     for entry in entries:
-        if work >= _WORK_OF_A_BATCH:
+        if work >= enough:
             batches.append([])
             work = 0
         batches[-1].append(entry)
@@ -88,6 +93,8 @@ def _is_safe_to_fork() -> bool:
 def _start(batches: list[list[InputFile]], verbatim: bool, others: list[_Worker]) -> _Worker:
     registry.scanners()  # Imported once, and not by each worker.
     reading, writing = os.pipe()
+    with suppress(OSError):
+        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     try:
         pid = os.fork()
         if not pid:

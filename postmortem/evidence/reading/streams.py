@@ -15,6 +15,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_ANY_MARK = tuple(mark for mark, _ in _MARKS)
 _CONTROLS = bytes(set(range(1, 32)) - set(b"\a\b\t\n\v\f\r\x1b"))
 _PLAIN = bytes(range(32, 127)) + b"\t\n\r\x1b"
 _BLOCK_BYTES = 256 << 10
@@ -77,7 +78,7 @@ def put_back(start: bytes, rest: IO[bytes]) -> IO[bytes]:
 
 def in_utf8(stream: Peeked) -> Peeked:
     """The stream itself, unless it is text in another encoding or has a byte-order mark."""
-    encoding = _encoding(stream.head)
+    encoding = encoding_of(stream.head)
     if not encoding:
         return stream
     decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
@@ -91,10 +92,10 @@ def in_utf8(stream: Peeked) -> Peeked:
     return Peeked(pull)
 
 
-def _encoding(head: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
+def encoding_of(head: bytes) -> str | None:
+    """None for UTF-8 with no mark, and for what is no text."""
+    if head.startswith(_ANY_MARK):
+        return next(encoding for mark, encoding in _MARKS if head.startswith(mark))
     if b"\0" in head:
         for encoding, low, high in (("utf-16-le", head[::2], head[1::2]), ("utf-16-be", head[1::2], head[::2])):
             if high.count(0) > 0.6 * len(high) and len(low.translate(None, _PLAIN)) < 0.3 * len(low):

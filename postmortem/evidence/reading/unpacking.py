@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import re
 import sys
@@ -16,11 +17,12 @@ from typing import IO, Any
 import pyzstd
 from msgspec import Struct
 
-from postmortem.evidence.reading.streams import Peeked, as_io, guarded, in_utf8
+from postmortem.evidence.reading.streams import Peeked, as_io, encoding_of, guarded, in_utf8
 from postmortem.evidence.reading.walk import STDIN, InputFile, is_clutter, printable, refusal
 from postmortem.evidence.reading.zip_salvage import salvaged_members
 from postmortem.model.common import Gap
 from postmortem.model.diagnosis import is_report
+from postmortem.parsers.document import HEAD_BYTES
 from postmortem.schema import index
 from postmortem.schema.capture import kind_of
 
@@ -43,6 +45,8 @@ _COMPRESSED: tuple[tuple[re.Pattern[bytes], Callable[..., Any]], ...] = (
     (re.compile(rb"\x28\xb5\x2f\xfd"), pyzstd.open),
 )
 _ZIP = (b"PK\3\4", b"PK\5\6")
+_PACKED = re.compile(b"|".join((*(sign.pattern for sign, _ in _COMPRESSED), *_ZIP)))
+_SMALL_BYTES = 4 << 20
 
 
 class Leaf(Struct, frozen=True):
@@ -63,6 +67,9 @@ def leaves(entry: InputFile) -> Iterator[Leaf]:
     if entry.gap:
         yield _nothing(entry.gap)
         return
+    if data := _small_and_plain(entry):
+        yield Leaf(entry.name, data[:HEAD_BYTES], io.BytesIO(data), [])
+        return
     with ExitStack() as files:
         try:
             file = _standard_input() if entry.path == STDIN else files.enter_context(open(entry.path, "rb"))
@@ -70,6 +77,28 @@ def leaves(entry: InputFile) -> Iterator[Leaf]:
             yield _nothing(refusal(entry.name, error))
             return
         yield from _Unpacker(entry, file).leaves()
+
+
+def _small_and_plain(entry: InputFile) -> bytes | None:
+    """A short cut for the thousands of files of a large job. None for one that needs any more than to be read."""
+    if not entry.size or entry.size > _SMALL_BYTES:
+        return None
+    try:
+        with open(entry.path, "rb", buffering=0) as file:
+            data = file.read(entry.size + 1)
+    except OSError:
+        return None
+    head = data[:HEAD_BYTES]
+    is_plain = not (_PACKED.match(head) or _is_tar(head) or encoding_of(head) or _is_ours(head))
+    return data if is_plain and len(data) == entry.size else None
+
+
+def _is_tar(head: bytes) -> bool:
+    return head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:157]
+
+
+def _is_ours(head: bytes) -> bool:
+    return is_report(head) or kind_of(head) == index.KIND
 
 
 def _standard_input() -> IO[bytes]:
@@ -127,7 +156,7 @@ class _Unpacker:
     def _open(self, name: str, stream: Peeked, depth: int) -> Iterator[Leaf]:
         head = stream.head
         decompress = next((opener for sign, opener in _COMPRESSED if sign.match(head)), None)
-        is_zip, is_tar = head.startswith(_ZIP), head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:157]
+        is_zip, is_tar = head.startswith(_ZIP), _is_tar(head)
         if not (decompress or is_zip or is_tar):
             yield from self._leaf(name, in_utf8(stream))
         elif depth >= MAX_NESTING:
@@ -138,7 +167,7 @@ class _Unpacker:
             yield from self._members(name, self._zip(name, stream, depth) if is_zip else self._tar(name, stream), depth)
 
     def _leaf(self, name: str, stream: Peeked) -> Iterator[Leaf]:
-        if is_report(stream.head) or kind_of(stream.head) == index.KIND:
+        if _is_ours(stream.head):
             return
         if not stream.head and not self._gaps:
             self._gaps.append(
