@@ -1,5 +1,7 @@
 """The entries of a Flight Recorder dump, cut down to what a verdict needs of each group."""
 
+from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 from msgspec import Struct, field
@@ -14,6 +16,7 @@ Entry = dict[str, Any]
 
 _MOST_KEPT = 8192
 _MOST_FRAMES = 100
+_FIELDS_OF_A_FRAME = itemgetter("name", "filename", "line")
 _P2P = ("send", "recv")
 _BATCH_END = "coalesced"
 _HAS_STARTED: dict[object, bool] = {"scheduled": False, "started": True}
@@ -143,7 +146,9 @@ def _collective_number(entry: Entry) -> int:
 
 
 def _frames(entry: Entry) -> Stack:
-    return tuple(
-        Frame(of_type(frame["name"], str), of_type(frame["filename"], str), of_type(frame["line"], int))
-        for frame in of_type(entry.get("frames") or [], list)[:_MOST_FRAMES]
-    )
+    return _stack(tuple(map(_FIELDS_OF_A_FRAME, of_type(entry.get("frames") or [], list)[:_MOST_FRAMES])))
+
+
+@lru_cache(maxsize=256)
+def _stack(rows: tuple[tuple[object, ...], ...]) -> Stack:
+    return tuple(Frame(of_type(name, str), of_type(file, str), of_type(line, int)) for name, file, line in rows)

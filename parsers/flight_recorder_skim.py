@@ -9,6 +9,7 @@ import pickle
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from operator import itemgetter
 
 from ahocorasick_rs import BytesAhoCorasick
 
@@ -26,9 +27,9 @@ _FIRST_KEPT = 4
 def skimmed(data: bytes) -> Iterator[bytes]:
     """Shorter pickles to try, shortest first, each with all that is unfinished and every group's last finished."""
     # Later protocols number what they define by its position, which a cut would shift.
-    entries = data.find(_ENTRIES) if data.startswith(b"\x80\x02") else -1
-    first_key, group_key = _FIRST_KEY.search(data, max(entries, 0)), _GROUP_KEY.search(data, max(entries, 0))
-    if entries < 0 or not (first_key and group_key):
+    entries = min(_places(_ENTRIES, data, 0), default=len(data))
+    first_key, group_key = _FIRST_KEY.search(data, entries), _GROUP_KEY.search(data, entries)
+    if not (data.startswith(b"\x80\x02") and first_key and group_key):
         return
     start, before_id = b"(" + _reference(first_key[1]), _reference(group_key[1]) + b"K"
     second = data.find(start, entries)
@@ -36,14 +37,14 @@ def skimmed(data: bytes) -> Iterator[bytes]:
     ids = _places(before_id, data, second, end) if 0 < second < end else []
     if len(ids) < _FEWEST_ENTRIES:
         return
-    wanted = _last_of_each_group(bytes(map(memoryview(data)[len(before_id) :].__getitem__, ids)))
+    wanted = _last_of_each_group(bytes(itemgetter(*ids)(memoryview(data)[len(before_id) :])))
     wanted.update(range(_FIRST_KEPT - 1))
     bounds = [second, *ids, end + len(start)]
     # What looks like an id or a start may be a part of some number. Then the two do not come in turns.
     if any(data.count(start, bounds[at + step], bounds[at + step + 1]) != 1 for at in wanted for step in (0, 1)):
         return
     kept = [data[data.rfind(start, 0, ids[at]) : data.find(start, ids[at])] for at in sorted(wanted)]
-    yield b"".join([data[:second], *kept, data[end:]])
+    yield b"".join([memoryview(data)[:second], *kept, data[end:]])
     every = data[second:end].split(start)[1:]
     may_define = [start + entry for at, entry in enumerate(every) if at in wanted or b"q" in entry or b"r" in entry]
     if len(may_define) < len(every) == len(ids):
@@ -62,7 +63,7 @@ def _places(needle: bytes, data: bytes, start: int, end: int | None = None) -> l
 
 def _first_unfinished(data: bytes, entries: int) -> int:
     """Gloo's entries only retire. NCCL's have a state, whose text is written out where it is first used."""
-    is_of_gloo = data.find(b"nccl", entries) < 0 and data.find(b"gloo:", entries) >= 0
+    is_of_gloo = data.find(b"nccl", entries) < 0 and _places(b"gloo:", data, entries)
     retired = _RETIRED_KEY.search(data, entries) if is_of_gloo else None
     marks = (_reference(retired[1]) + pickle.NEWFALSE,) if retired else _UNFINISHED
     return min((at for mark in marks for at in _places(mark, data, entries)), default=len(data))
