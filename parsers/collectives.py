@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from postmortem.activity.frames import Frame, Stack
 from postmortem.parsers.checked import maybe, of_type
+from postmortem.parsers.interning import intern_stack
 
 _NAME = re.compile(r"(?:([^:]*):)?(\S*)(?: \d+(?:->|<-)(\d{1,9})$)?")
 _MOST_MEMBERS = 1 << 20
@@ -80,7 +81,7 @@ def total_elements(shapes: object) -> int | None:
 
 def frames_of(value: object) -> Stack:
     """Of a stack that was read from memory."""
-    return tuple(
+    return intern_stack(
         Frame(of_type(frame["function"], str), of_type(frame["file"], str), maybe(frame["line"], int))
         for frame in of_type(value, list)
     )

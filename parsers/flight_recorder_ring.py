@@ -11,6 +11,7 @@ from postmortem.model.progress import Collective
 from postmortem.parsers.checked import of_type
 from postmortem.parsers.collectives import dtypes_of, shapes_of, split_name, total_elements
 from postmortem.parsers.flight_recorder_skim import FINISHED_KEPT
+from postmortem.parsers.interning import intern_stack
 
 Entry = dict[str, Any]
 
@@ -151,4 +152,4 @@ def _frames(entry: Entry) -> Stack:
 
 @lru_cache(maxsize=256)
 def _stack(rows: tuple[tuple[object, ...], ...]) -> Stack:
-    return tuple(Frame(of_type(name, str), of_type(file, str), of_type(line, int)) for name, file, line in rows)
+    return intern_stack(Frame(of_type(name, str), of_type(file, str), of_type(line, int)) for name, file, line in rows)

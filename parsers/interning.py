@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from postmortem.activity.frames import Frame, Stack
 
@@ -26,6 +26,18 @@ class Memo(dict[Key, Value], Generic[Key, Value]):
             self._used = size
         self[key] = value
         return value
+
+
+class _SharedStack(tuple[Frame, ...]):
+    """It is a key of many caches, and so keeps its hash. From a worker's pickle it arrives as the shared one."""
+
+    _hash: int
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _stack_of_rows, (tuple(map(tuple, self)),)
 
 
 _frames: Memo[Frame, Frame] = Memo(8 << 20)
@@ -56,5 +68,11 @@ def intern_stack(frames: Iterable[Frame]) -> Stack:
     known = _stacks.get(stack)
     if known is not None:
         return known
-    stack = tuple(map(intern_frame, stack))
-    return _stacks.keep(stack, stack, 100 + stack_bytes(stack))
+    shared = _SharedStack(map(intern_frame, stack))
+    shared._hash = hash(stack)
+    return _stacks.keep(shared, shared, 300 + stack_bytes(shared))
+
+
+def _stack_of_rows(rows: tuple[Any, ...]) -> Stack:
+    """A plain tuple equals the frame with the same values."""
+    return _stacks.get(rows) or intern_stack(map(Frame._make, rows))

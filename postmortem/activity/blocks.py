@@ -74,6 +74,17 @@ def enclosing(frame: Frame, code: Code) -> list[Header]:
     return list(_blocks_around(frame.line, tuple(lines), tuple(lines.values())))
 
 
+def loop_targets(frame: Frame, code: Code) -> tuple[str, ...]:
+    """The variables of the `for` loops that hold a frame's line."""
+    lines = code.get(frame.file or "", {})
+    return _loop_targets(frame.line, tuple(lines), tuple(lines.values())) if frame.line in lines else ()
+
+
+@lru_cache(maxsize=256)
+def _loop_targets(line: int, numbers: tuple[int, ...], texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for header in _blocks_around(line, numbers, texts) for name in header.targets)
+
+
 @lru_cache(maxsize=256)
 def _blocks_around(line: int, numbers: tuple[int, ...], texts: tuple[str, ...]) -> list[Header]:
     lines = dict(zip(numbers, texts))

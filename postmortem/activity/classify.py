@@ -25,14 +25,19 @@ class Activity(NamedTuple):
     target: str = ""
     """What it waits on: a path, a pipe, a socket."""
 
-    @classmethod
-    def of(cls, act: Act, name: str = "", target: str = "") -> Activity:
-        return cls(act, STATE_OF[act], act in WAITS_FOR_PEERS or act in UNCLEAR, name, target)
+    @staticmethod
+    def of(act: Act, name: str = "", target: str = "") -> Activity:
+        return _activity(act, name, target)
 
     @property
     def is_at_sync_point(self) -> bool:
         """Whether it is in a collective, or where an earlier collective would hold it."""
         return self.state in ("in-collective", "waiting-for-device")
+
+
+@lru_cache(maxsize=1024)
+def _activity(act: Act, name: str, target: str) -> Activity:
+    return Activity(act, STATE_OF[act], act in WAITS_FOR_PEERS or act in UNCLEAR, name, target)
 
 
 class PythonCalls(NamedTuple):
@@ -128,6 +133,7 @@ def _primitive(inner: Stack) -> Activity | None:
     return outermost
 
 
+@lru_cache(maxsize=1 << 14)
 def activity_in(stack: Stack) -> Activity | None:
     """What a Python stack shows by itself; None where it is in no call that we know."""
     calls = read_python(stack)
@@ -145,6 +151,7 @@ def within_context(inner: Activity | None, context: Activity | None) -> Activity
     return context
 
 
+@lru_cache(maxsize=1 << 14)
 def native_call(stack: Stack) -> Stack:
     """The native frames inside the innermost Python call."""
     return tuple(takewhile(lambda frame: not python.EVALUATION.match(frame.function), stack))

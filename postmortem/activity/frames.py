@@ -37,5 +37,6 @@ def index_of(stack: Stack, mark: Mark) -> int | None:
     return None
 
 
+@lru_cache(maxsize=1 << 14)
 def holds(stack: Stack, *marks: Mark) -> bool:
     return any(index_of(stack, mark) is not None for mark in marks)

@@ -61,13 +61,18 @@ def _whole_numbers(values: tuple[tuple[str, str | None], ...]) -> dict[str, int]
     return {name: int(text) for name, text in values if text and _WHOLE_NUMBER.fullmatch(text)}
 
 
-def loop_counters(numbers: Collection[str], targets: Iterable[str]) -> list[str]:
+def loop_counters(numbers: Collection[str], targets: Iterable[str]) -> tuple[str, ...]:
     """The names among `numbers` that count a loop's turns, outermost first.
 
     `targets` are the variables of the `for` loops that the source shows. Where it does not, the name tells.
     """
-    by_name = sorted(filter(_COUNTER_NAME.fullmatch, numbers), key=lambda name: "epoch" not in name)
-    return [name for name in dict.fromkeys((*targets, *by_name)) if name in numbers]
+    return _loop_counters(tuple(numbers), tuple(targets))
+
+
+@lru_cache(maxsize=1024)
+def _loop_counters(names: tuple[str, ...], targets: tuple[str, ...]) -> tuple[str, ...]:
+    by_name = sorted(filter(_COUNTER_NAME.fullmatch, names), key=lambda name: "epoch" not in name)
+    return tuple(name for name in dict.fromkeys((*targets, *by_name)) if name in names)
 
 
 def position_of(

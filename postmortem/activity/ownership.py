@@ -96,6 +96,7 @@ def _is_typed_program(stack: Stack) -> bool:
     return bool(stack) and stack[-1].file == _TYPED and "multiprocessing" not in map(package_of, stack[-2:])
 
 
+@lru_cache(maxsize=1 << 14)
 def user_frames(stack: Stack) -> Stack:
     return tuple(stack[index] for index in user_indexes(stack))
 
@@ -106,6 +107,7 @@ def inside_users_call(stack: Stack) -> Stack:
     return stack[: users[0]] if users else stack
 
 
+@lru_cache(maxsize=1 << 14)
 def location_of(stack: Stack) -> Frame | None:
     """The user's innermost frame, or where there is none, the innermost frame that says something."""
     for index in user_indexes(stack):

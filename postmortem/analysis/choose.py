@@ -46,7 +46,8 @@ def _is_refuted(graph: Graph, explanation: Explanation) -> bool:
 
 def _with_earned_blame(graph: Graph, explanation: Explanation) -> Explanation:
     """Blame takes a fact about the culprit, or its silence where we would have heard it. Otherwise it is a suspect."""
-    if any(isinstance(fact, Failed) for fact in explanation.facts):
+    are_all_seen = all(graph.facts.doing(actor).is_seen for actor in explanation.culprits)
+    if are_all_seen or any(isinstance(fact, Failed) for fact in explanation.facts):
         return explanation
     facts = [*explanation.facts, *(fact for link in explanation.support for fact in link.facts)]
     shown = {fact.actor for fact in facts if not isinstance(fact, Covered)}

@@ -32,10 +32,10 @@ class Attempt(Struct, eq=False):
         first = min(self.members, key=lambda process: (process.started or 0, process.who.pid or 0))
         return f"{name}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(self.started or 0))}-{first.who.pid}"
 
-    def admits(self, process: Process) -> bool:
+    def admits(self, process: Process, labels: dict[str, object]) -> bool:
         if _number(process) in self._numbers:
             return False
-        if any(self._labels.get(name, value) != value for name, value in _labels(process).items()):
+        if any(self._labels.get(name, value) != value for name, value in labels.items()):
             return False
         return not self._began_after(process)
 
@@ -52,9 +52,9 @@ class Attempt(Struct, eq=False):
         """Whether it has an actor of the same class, and whether a child of the same parent."""
         return bool(process.ray) and process.title in self._titles, (process.who.host, process.parent) in self._parents
 
-    def add(self, process: Process) -> None:
+    def add(self, process: Process, labels: dict[str, object]) -> None:
         self.members.append(process)
-        self._labels.update(_labels(process))
+        self._labels.update(labels)
         self._titles.add(process.title)
         self._parents.add((process.who.host, process.parent))
         if (number := _number(process)) is not None:
@@ -89,16 +89,19 @@ def split_attempts(processes: list[Process]) -> list[Attempt]:
     attempts: list[Attempt] = []
     ranks = [process for process in processes if process.role == "rank"]
     for process in sorted(ranks, key=lambda process: (process.who.rank is None, -(process.started or 0))):
-        fitting = [attempt for attempt in attempts if attempt.admits(process)]
+        labels = _labels(process)
+        fitting = [attempt for attempt in attempts if attempt.admits(process, labels)]
         if not fitting:
             attempts.append(Attempt())
             fitting = attempts[-1:]
-        max(fitting, key=lambda attempt: attempt.likeness_to(process)).add(process)
+        (max(fitting, key=lambda attempt: attempt.likeness_to(process)) if fitting[1:] else fitting[0]).add(
+            process, labels
+        )
     with_ranks = {rank.ray.job for rank in ranks if rank.ray}
     for driver in (each for each in processes if each.role == "driver" and each.ray and each.ray.job not in with_ranks):
         if not any(member.role == "rank" for member in with_descendants(driver)):
             attempts.append(Attempt())
-            attempts[-1].add(driver)
+            attempts[-1].add(driver, _labels(driver))
     return sorted(attempts, key=lambda attempt: -(attempt.started or 0))
 
 

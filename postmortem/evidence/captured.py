@@ -1,19 +1,26 @@
 """Builds processes from the captures of a dump folder."""
 
+from collections.abc import Iterable
+from typing import get_args
+
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from postmortem.evidence.filing import AboutProcess, add_to_process, add_to_sample
-from postmortem.model.common import ProcessIds, Source
-from postmortem.model.findings import Finding
+from postmortem.evidence.filing import AboutProcess, AboutSample, add_to_process, add_to_sample
+from postmortem.model.common import ProcessIds, Source, merged
+from postmortem.model.events import Event
+from postmortem.model.findings import Finding, ParsedFile
 from postmortem.model.job import Process, Sample
+from postmortem.model.recorded import CoreLog, MemoryCurve
 from postmortem.model.stacks import StackDump
 from postmortem.model.system import Capture
-from postmortem.schema.layout import Place, process_folder
+from postmortem.schema.layout import Place, locate, process_folder
 
 # A start time is worked out from the boot time, which drifts as the clock is adjusted.
 _SAME_START_SECONDS = 2.0
 _AFTER_ALL_SAMPLES = 1 << 30
+_OF_A_SAMPLE = frozenset(get_args(AboutSample))
+_OF_A_PROCESS = _OF_A_SAMPLE.union(get_args(AboutProcess))
 
 
 class CaptureFindings(Struct, eq=False):
@@ -25,6 +32,8 @@ class CaptureFindings(Struct, eq=False):
     samples: dict[int, dict[int, Sample]] = field(default_factory=dict)
     rest: list[Finding] = field(default_factory=list)
     """What is about the host, or about no one process of the capture."""
+    other_files: list[str] = field(default_factory=list)
+    """The names of those that are of no sample."""
 
     @property
     def host(self) -> str:
@@ -39,15 +48,43 @@ class CaptureFindings(Struct, eq=False):
             self.processes[pid] = Process(ProcessIds(pid=pid), Source(f"{self.place.capture}/{process_folder(pid)}"))
         return self.processes[pid]
 
-    def add(self, pid: int, number: int | None, finding: Finding) -> None:
-        process = self.process(pid)
-        if isinstance(finding, AboutProcess):
-            add_to_process(process, finding)
+    def add(self, file: ParsedFile, place: Place) -> None:
+        if file.readable and place.sample is None:
+            self.other_files.append(file.name)
+        for finding in file.findings:
+            if place.pid is None or type(finding) not in _OF_A_PROCESS:
+                self._add_other(finding, place.pid)
+            elif type(finding) in _OF_A_SAMPLE:
+                add_to_sample(self.process(place.pid), self._sample(place.pid, place.sample, finding), finding)
+            else:
+                add_to_process(self.process(place.pid), finding)
+
+    def _sample(self, pid: int, number: int | None, finding: Finding) -> Sample:
+        if number is None:
+            number = _AFTER_ALL_SAMPLES if isinstance(finding, StackDump) and finding.fatal_signal else 0
+        samples = self.samples.get(pid) or self.samples.setdefault(pid, {})
+        return samples.get(number) or samples.setdefault(number, Sample())
+
+    def _add_other(self, finding: Finding, pid: int | None) -> None:
+        if isinstance(finding, Capture):
+            self.manifest = finding
+        elif pid is not None and isinstance(finding, Event | CoreLog | MemoryCurve):
+            self.rest.append(replace(finding, who=merged(finding.who, ProcessIds(pid=pid))))
         else:
-            is_fatal = isinstance(finding, StackDump) and finding.fatal_signal
-            index = _AFTER_ALL_SAMPLES if is_fatal and number is None else number or 0
-            samples = self.samples.setdefault(pid, {})
-            add_to_sample(process, samples.get(index) or samples.setdefault(index, Sample()), finding)
+            self.rest.append(finding)
+
+
+def sort_into_captures(files: Iterable[ParsedFile]) -> tuple[list[CaptureFindings], list[ParsedFile]]:
+    """Each capture's findings, oldest capture first, and the files that belong to none."""
+    folders: dict[str, CaptureFindings] = {}
+    loose = []
+    for file in files:
+        if place := locate(file.name):
+            folder = folders.get(place.capture) or folders.setdefault(place.capture, CaptureFindings(place))
+            folder.add(file, place)
+        else:
+            loose.append(file)
+    return sorted(folders.values(), key=lambda folder: folder.order), loose
 
 
 def close_folders(folders: list[CaptureFindings]) -> list[Process]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from postmortem.evidence.attempts import Attempt, split_attempts, were_seen_together, with_relatives
-from postmortem.evidence.captured import CaptureFindings, close_folders
+from postmortem.evidence.captured import CaptureFindings, close_folders, sort_into_captures
 from postmortem.evidence.events import add_events
-from postmortem.evidence.filing import AboutProcess, AboutSample
+from postmortem.evidence.filing import AboutSample
 from postmortem.evidence.identity.coordinator_ids import renumber_events, renumber_processes
 from postmortem.evidence.identity.log_ranks import LogRanks
 from postmortem.evidence.identity.numbering import list_ranks
@@ -24,11 +24,10 @@ from postmortem.model.events import Event
 from postmortem.model.findings import Finding, ParsedFile
 from postmortem.model.job import Job, Process
 from postmortem.model.recorded import CoreLog, MemoryCurve, Run
-from postmortem.model.system import Capture, HostFacts, OutputTail, ProcessFacts, SourceLines
+from postmortem.model.system import HostFacts, OutputTail, ProcessFacts, SourceLines
 from postmortem.model.waits import ClusterStatus
-from postmortem.schema.layout import locate
 
-_OfAProcess = AboutProcess | AboutSample
+_Uncaptured = AboutSample | ProcessFacts
 
 
 class _Launch(NamedTuple):
@@ -48,33 +47,33 @@ def join(files: Iterable[ParsedFile], wanted: str | None = None) -> Job:
     """The newest job in `files`, or the one whose id starts with `wanted`."""
     files = list(files)
     _require_readable(files)
-    files, skipped = without_other_files(files)
-    logs = split_logs(files)
+    folders, loose = sort_into_captures(files)
+    loose, skipped = without_other_files(loose, files)
+    logs = split_logs(loose)
     log = choose_log(logs, wanted)
     other_logs = [other for other in logs if other is not log]
     left_out = {file.name for other in other_logs for file in other.files}
-    files = [file for file in files if file.name not in left_out]
+    loose = [file for file in loose if file.name not in left_out]
 
-    job = _of_last_run(files, None if log and wanted == log.id else wanted, [each.id for each in logs])
+    ids_of_logs, wanted = [each.id for each in logs], None if log and wanted == log.id else wanted
+    job = _joined(folders, loose, wanted, ids_of_logs)
+    # Runs are told apart only once their ranks are numbered. If an earlier one was bigger, start again without it.
+    if not job.captures and had_other_ranks(job):
+        earlier = job.earlier_runs
+        folders = sort_into_captures(without_earlier_runs(files, earlier))[0]
+        job = _joined(folders, without_earlier_runs(loose, earlier), wanted, ids_of_logs)
+        job.earlier_events[:0] = earlier
     job.id = job.id or (log.id if log and other_logs else "")
     job.others += [other.id for other in other_logs]
     job.gaps += skipped
     return job
 
 
-def _of_last_run(files: list[ParsedFile], wanted: str | None, ids_of_logs: list[str]) -> Job:
-    """Runs are told apart only once their ranks are numbered. If an earlier one was bigger, start again without it."""
-    job = _joined(files, wanted, ids_of_logs)
-    if job.captures or not had_other_ranks(job):
-        return job
-    earlier = job.earlier_runs
-    job = _joined(without_earlier_runs(files, earlier), wanted, ids_of_logs)
-    job.earlier_events[:0] = earlier
-    return job
-
-
-def _joined(files: list[ParsedFile], wanted: str | None, ids_of_logs: list[str]) -> Job:
-    folders, loose = _sort_out(files)
+def _joined(folders: list[CaptureFindings], loose: list[ParsedFile], wanted: str | None, ids_of_logs: list[str]) -> Job:
+    names = [
+        *(name for folder in folders for name in folder.other_files),
+        *(file.name for file in loose if file.readable),
+    ]
     job = Job()
     launches = list(map(_Launch.of, split_launches(folders)))
     every = [attempt for launch in launches for attempt in launch.attempts]
@@ -89,32 +88,11 @@ def _joined(files: list[ParsedFile], wanted: str | None, ids_of_logs: list[str])
     mark_gone(captured, folders)
     forget_mended_failures(folders)
 
-    findings = [*(_on_host(finding, folder) for folder in folders for finding in folder.rest), *loose]
+    findings = [_on_host(finding, folder) for folder in folders for finding in folder.rest]
+    findings += [finding for file in loose for finding in file.findings]
     job.captures = [folder.manifest for folder in folders if folder.manifest]
-    _take_in(job, captured, findings, [file.name for file in files if file.readable])
+    _take_in(job, captured, findings, names)
     return job
-
-
-def _sort_out(files: Iterable[ParsedFile]) -> tuple[list[CaptureFindings], list[Finding]]:
-    """Each capture's findings, oldest capture first, and those that belong to none."""
-    folders: dict[str, CaptureFindings] = {}
-    loose: list[Finding] = []
-    for file in files:
-        place = locate(file.name)
-        if place is None:
-            loose += file.findings
-            continue
-        folder = folders.get(place.capture) or folders.setdefault(place.capture, CaptureFindings(place))
-        for finding in file.findings:
-            if isinstance(finding, Capture):
-                folder.manifest = finding
-            elif place.pid is not None and isinstance(finding, _OfAProcess):
-                folder.add(place.pid, place.sample, finding)
-            elif place.pid is not None and isinstance(finding, Event | CoreLog | MemoryCurve):
-                folder.rest.append(replace(finding, who=merged(finding.who, ProcessIds(pid=place.pid))))
-            else:
-                folder.rest.append(finding)
-    return sorted(folders.values(), key=lambda folder: folder.order), loose
 
 
 def _require_readable(files: list[ParsedFile]) -> None:
@@ -145,7 +123,7 @@ def _take_in(job: Job, captured: list[Process], findings: list[Finding], files: 
     table = ProcessTable(captured, log_ranks.index)
     by_file: dict[str, list[AboutSample | ProcessFacts]] = {}
     for finding in findings:
-        if isinstance(finding, AboutSample | ProcessFacts):
+        if isinstance(finding, _Uncaptured):
             by_file.setdefault(finding.source.file, []).append(finding)
         else:
             _keep(job, finding)

@@ -43,6 +43,8 @@ def _end_of(run: Run) -> float:
 
 def add_recorded_cores(job: Job) -> None:
     """Keeps the latest copy of each ring of this job's processes, and gives each recorded core a rank."""
+    if not job.core_logs:
+        return
     processes = {(process.who.host, process.who.pid): process for process in job.processes}
     latest: dict[Process, dict[int, CoreLog]] = {}
     for log in sorted(job.core_logs, key=lambda log: (log.alive, log.entries[-1].time if log.entries else 0)):

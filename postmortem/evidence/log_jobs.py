@@ -13,7 +13,6 @@ from postmortem.model.findings import Finding, ParsedFile
 from postmortem.model.job import Job
 from postmortem.model.reports import Reporter
 from postmortem.model.stacks import StackDump
-from postmortem.schema.layout import locate
 
 # The names that Slurm, PBS and LSF give to a job's output, and that users give with `%j`.
 _JOB_IN_NAME = re.compile(
@@ -67,8 +66,8 @@ class LoggedJob(Struct, eq=False):
 
 
 def split_logs(files: list[ParsedFile]) -> list[LoggedJob]:
-    """Newest first. A capture's files, and those that tell of no job's course, are in none of them."""
-    own = {file.name: events for file in files if not locate(file.name) and (events := _own_events(file))}
+    """Newest first. A file that tells of no job's course is in none of them."""
+    own = {file.name: events for file in files if (events := _own_events(file))}
     if len(own) < 2:
         return []
     spans = {name: _first_and_last(events) for name, events in own.items()}
@@ -90,6 +89,8 @@ def split_logs(files: list[ParsedFile]) -> list[LoggedJob]:
 
 def _own_events(file: ParsedFile) -> list[Event]:
     events = [finding for finding in file.findings if isinstance(finding, Event)]
+    if not events:
+        return []
     is_a_record = any(event.reporter.is_host for event in events)
     own = [event for event in events if not event.reporter.is_host]
     return [] if is_a_record and all(isinstance(event, Output) for event in own) else own
@@ -142,11 +143,13 @@ def _newest_first(jobs: list[LoggedJob]) -> list[LoggedJob]:
 
 def had_other_ranks(job: Job) -> bool:
     """Whether an earlier run in one of its files has ranks, or pids, that would be taken for the last run's."""
+    if not job.earlier_runs:
+        return False
     earlier = {event.who.rank for event in job.earlier_runs} - {None}
     current = [event for event in job.events if not isinstance(event, Member)]
     is_launched_anew = any(isinstance(event, Start) for event in current)
     highest = max((event.who.rank or 0 for event in current), default=0)
-    return bool(job.earlier_runs) and (is_launched_anew or any((rank or 0) > highest for rank in earlier))
+    return is_launched_anew or any((rank or 0) > highest for rank in earlier)
 
 
 def without_earlier_runs(files: list[ParsedFile], earlier: list[Event]) -> list[ParsedFile]:

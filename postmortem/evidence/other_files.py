@@ -9,7 +9,6 @@ from postmortem.model.findings import Finding, ParsedFile
 from postmortem.model.progress import Progress
 from postmortem.model.stacks import StackDump
 from postmortem.model.system import Capture
-from postmortem.schema.layout import locate
 
 _SOURCE = (
     *(".py", ".pyi", ".pyx", ".sh", ".bash", ".sbatch", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp"),
@@ -28,16 +27,19 @@ def is_source(name: str) -> bool:
     return name.endswith(_SOURCE)
 
 
-def without_other_files(files: list[ParsedFile]) -> tuple[list[ParsedFile], list[Gap]]:
-    """A document or a table may be a paste or an export, so it is read if the other files do not say enough."""
-    doubtful = {file.name for file in files if not locate(file.name) and _may_be_no_output(file)}
-    skipped = [file.name for file in files if is_source(file.name)]
+def without_other_files(loose: list[ParsedFile], files: list[ParsedFile]) -> tuple[list[ParsedFile], list[Gap]]:
+    """A document or a table may be a paste or an export, so it is read if the other files do not say enough.
+
+    `loose` are those of `files` that lie in no capture.
+    """
+    doubtful = {file.name for file in loose if _may_be_no_output(file)}
+    skipped = [file.name for file in files if not file.findings and is_source(file.name)]
     if doubtful:
         rest = [finding for file in files if file.name not in doubtful for finding in file.findings]
         has_output, has_ending = any(map(_shows_a_job, rest)), any(map(_shows_its_state, rest))
         skipped += sorted(name for name in doubtful if has_ending or (has_output and _is_of_a_project(name)))
     left_out = set(skipped)
-    return [file for file in files if file.name not in left_out], [_gap(skipped)] if skipped else []
+    return [file for file in loose if file.name not in left_out], [_gap(skipped)] if skipped else []
 
 
 def _may_be_no_output(file: ParsedFile) -> bool:

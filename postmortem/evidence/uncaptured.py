@@ -124,7 +124,7 @@ class ProcessTable:
 
     def link_children(self) -> None:
         for process in self.processes:
-            if all(sample.capture is None for sample in process.samples):
+            if process.parent and all(sample.capture is None for sample in process.samples):
                 for parent in self._namesakes(process.who.host, process.parent):
                     if parent.who.host == process.who.host:
                         adopt(parent, process)

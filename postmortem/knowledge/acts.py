@@ -29,6 +29,8 @@ State = Literal[
 class Act(enum.Enum):
     """Each has a state below, and a phrase in `wording/activities.py`."""
 
+    __hash__ = object.__hash__  # An enum's own is written in Python, and this one is hashed for each rank.
+
     COLLECTIVE = enum.auto()
     SEND_OR_RECEIVE = enum.auto()
     TIMED_OUT = enum.auto()

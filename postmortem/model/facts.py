@@ -34,6 +34,8 @@ from postmortem.model.stacks import Thread
 from postmortem.model.system import Task
 from postmortem.model.waits import ClusterStatus
 
+_NOT_SEEN = Act.NOT_SEEN
+
 
 class Actor(Struct, frozen=True, eq=False):
     """A rank, or another process, thread or task that the evidence speaks of. There is one object for each."""
@@ -238,7 +240,7 @@ class Doing(Fact, frozen=True, eq=False):
 
     @property
     def is_seen(self) -> bool:
-        return self.activity.act is not Act.NOT_SEEN
+        return self.activity.act is not _NOT_SEEN
 
 
 def alike(doings: Iterable[Doing]) -> list[list[Doing]]:

@@ -64,11 +64,17 @@ class Process(Struct, eq=False):
 
     @property
     def ray(self) -> RayWorker | None:
-        return next((sample.waits.ray for sample in reversed(self.samples) if sample.waits), None)
+        for sample in reversed(self.samples):
+            if sample.waits:
+                return sample.waits.ray
+        return None
 
     @property
     def native_threads(self) -> list[Thread]:
-        return next((sample.native for sample in reversed(self.samples) if sample.native), [])
+        for sample in reversed(self.samples):
+            if sample.native:
+                return sample.native
+        return []
 
 
 class Rank(Struct, eq=False):

@@ -1,9 +1,12 @@
 """Makes a diagnosis fit to show. Every format is rendered from the result, so none can miss a string."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from postmortem.model.diagnosis import Claim, Diagnosis
 from postmortem.report.hosts import mentioned_hosts
@@ -12,7 +15,9 @@ from postmortem.report.wording import clip
 
 T = TypeVar("T")
 
+_NUMBERS = frozenset({int, float, bool, type(None)})
 _LONGEST_STRING = 4000
+_WORDS = re.compile(r"[\w./-]*", re.ASCII)
 _FIXED_WORDS = frozenset({"outcome", "cause", "confidence", "state", "blame", "kind", "role", "noun", "action"})
 """The fields that hold one of our own words, which stays even if a host has the same name."""
 
@@ -31,7 +36,8 @@ def clean(diagnosis: Diagnosis, redactor: Redactor) -> Diagnosis:
     def claim(old: Claim) -> Claim:
         return Claim(copy(old.text), copy(old.source), tuple(lines(list(old.quote))))
 
-    copy = _Copier(lambda text: shown(redactor.text(text)))
+    plain = _plain_ids(diagnosis, redactor)
+    copy = _Copier(lambda text: shown(redactor.text(text)), plain)
     verdict = copy(replace(diagnosis.verdict, evidence=()))
     numbers = sorted(diagnosis.code)
     return replace(
@@ -42,13 +48,21 @@ def clean(diagnosis: Diagnosis, redactor: Redactor) -> Diagnosis:
     )
 
 
+def _plain_ids(diagnosis: Diagnosis, redactor: Redactor) -> list[str]:
+    """The ranks' ids and hosts, if none of them needs a change. One search of them all is far quicker than one each."""
+    names = [name for rank in diagnosis.ranks for name in (rank.id, rank.host) if name]
+    are_words = _WORDS.fullmatch("".join(names)) and max(map(len, names), default=0) <= _LONGEST_STRING
+    return names if are_words and redactor.leaves_alone("\n".join(names)) else []
+
+
 def _clean_environment(
     environment: Mapping[str, Mapping[str, str]], copy: "_Copier", value: Callable[[str, str], str]
 ) -> dict[str, dict[str, str]]:
-    values = {
-        pair: value(*pair) for pair in dict.fromkeys(pair for facts in environment.values() for pair in facts.items())
-    }
-    return {copy(host): {copy(pair[0]): values[pair] for pair in facts.items()} for host, facts in environment.items()}
+    @cache
+    def cleaned(name: str, text: str) -> tuple[str, str]:
+        return copy(name), value(name, text)
+
+    return {copy(host): dict(map(cleaned, facts, facts.values())) for host, facts in environment.items()}
 
 
 def hosts_in(diagnosis: Diagnosis) -> set[str]:
@@ -78,29 +92,47 @@ def visible(text: str) -> str:
 class _Copier:
     """Copies any of the model's values with `change` applied to each string. What was one object stays one."""
 
-    def __init__(self, change: Callable[[str], str]) -> None:
+    def __init__(self, change: Callable[[str], str], unchanged: Sequence[str] = ()) -> None:
         self._change = change
-        self._strings: dict[str, str] = {}
-        self._tuples: dict[int, tuple[object, object]] = {}
+        self._strings = dict(zip(unchanged, unchanged, strict=True))
+        self._copies: dict[int, Any] = {id(text): text for text in unchanged}
+        self._originals: list[object] = [unchanged]
+        """They are kept, so that their ids are not used again."""
 
     def __call__(self, value: T) -> T:
-        copied: T = self._copy(value)
+        copied: T = self._all([value])[0]
         return copied
 
+    def _all(self, values: Iterable[Any]) -> list[Any]:
+        copies = self._copies
+        return [
+            value if type(value) in _NUMBERS else copies[id(value)] if id(value) in copies else self._copy(value)
+            for value in values
+        ]
+
     def _copy(self, value: Any) -> Any:
-        if isinstance(value, str):
-            if value not in self._strings:
-                self._strings[value] = self._change(value)
-            return self._strings[value]
-        if value is None or isinstance(value, int | float):
+        if isinstance(value, (int, float)):
             return value
-        if isinstance(value, tuple | list):
-            if id(value) not in self._tuples:
-                items = [self._copy(item) for item in value]
-                # The original is kept beside its copy, so that its id is not used again.
-                self._tuples[id(value)] = value, type(value)(*items) if hasattr(value, "_fields") else tuple(items)
-            return self._tuples[id(value)][1]
+        if isinstance(value, str):
+            copy = self._strings.get(value) or self._strings.setdefault(value, self._change(value))
+        else:
+            copy = self._container(value)
+        self._copies[id(value)] = copy
+        self._originals.append(value)
+        return copy
+
+    def _container(self, value: Any) -> Any:
+        if isinstance(value, Struct):
+            old = astuple(value)
+            new = self._all(old)
+            for index in _fixed_fields(type(value)):
+                new[index] = old[index]
+            return type(value)(*new)
         if isinstance(value, Mapping):
-            return {self._copy(key): self._copy(item) for key, item in value.items()}
-        fields = {name: getattr(value, name) for name in value.__struct_fields__}
-        return type(value)(**{name: old if name in _FIXED_WORDS else self._copy(old) for name, old in fields.items()})
+            return dict(zip(self._all(value), self._all(value.values()), strict=True))
+        return type(value)(*self._all(value)) if hasattr(value, "_fields") else tuple(self._all(value))
+
+
+@cache
+def _fixed_fields(kind: type[Struct]) -> list[int]:
+    return [index for index, name in enumerate(kind.__struct_fields__) if name in _FIXED_WORDS]

@@ -25,6 +25,9 @@ class Redactor:
         """Keeps every line break, so that line numbers hold."""
         return self._replaced(text, find_secrets(text))
 
+    def leaves_alone(self, text: str) -> bool:
+        return not self._aliases and not (self.secrets and any(find_secrets(text)))
+
     def file_name(self, name: str) -> str:
         """Keeps the folders apart, and what a name's end says of its rank and its capture."""
         spans = [span for span in find_secrets(name) if span.kind == USER_NAMES]

@@ -24,12 +24,10 @@ def sentence(text: str) -> str:
 
 def number_ranges(numbers: Iterable[int], most: int = 6) -> str:
     """Such as "0-4, 6-127"; past `most` runs, how many numbers are left."""
-    runs: list[list[int]] = []
-    for number in sorted(set(numbers)):
-        if runs and runs[-1][1] == number - 1:
-            runs[-1][1] = number
-        else:
-            runs.append([number, number])
+    distinct = set(numbers)
+    firsts = sorted([number for number in distinct if number - 1 not in distinct])
+    lasts = sorted([number for number in distinct if number + 1 not in distinct])
+    runs = list(zip(firsts, lasts, strict=True))
     shown = ", ".join(str(a) if a == b else f"{a}, {b}" if a + 1 == b else f"{a}-{b}" for a, b in runs[:most])
     rest = sum(last - first + 1 for first, last in runs[most:])
     return shown + (f" and {rest:,} more" if rest else "")

@@ -1,6 +1,6 @@
 """The few words that stand beside a verdict, and those that must be true of several ranks at once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from postmortem.model.facts import Doing
 from postmortem.model.faults import FaultKind
@@ -48,4 +48,13 @@ def shared_phrase(phrases: Iterable[Sequence[str]]) -> str:
 
 
 def shared_doing(doings: Iterable[Doing]) -> str:
-    return shared_phrase((doing_phrase(doing), *broader_phrases(doing)) for doing in doings)
+    distinct = {phrase_key(doing): doing for doing in doings}
+    return shared_phrase((doing_phrase(doing), *broader_phrases(doing)) for doing in distinct.values())
+
+
+def phrase_key(doing: Doing) -> Hashable:
+    """Equal for two ranks only if their phrases are."""
+    if doing.pending is None:
+        return doing.activity
+    group, entry = doing.pending
+    return group.name, group.description, entry.op, entry.seq, entry.p2p

@@ -1,16 +1,21 @@
 """How ranks are named, in a verdict and in every report."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from postmortem.model.common import ProcessIds
 from postmortem.model.facts import Actor
 from postmortem.wording.english import counted, number_ranges, plural
 
+_MOST_RUNS = 6
+
 
 def name_actors(actors: Iterable[Actor], noun: str) -> str:
     """Empty where nothing is known of any of them."""
     cores = [core for actor in actors for core in actor.cores or (actor,)]
+    numbers = {core.ids.rank for core in cores if core.ids.rank is not None and not core.title}
+    if len(numbers) == len(cores):
+        return _numbered(numbers, noun, _MOST_RUNS)
     ranks = name_ranks({core.id: core.ids for core in cores if not core.title}, noun)
     return " and ".join(filter(None, (ranks, name_titled(core.title for core in dict.fromkeys(cores) if core.title))))
 
@@ -24,12 +29,15 @@ def name_titled(titles: Iterable[str], most: int = 3) -> str:
     return " and ".join(filter(None, (", ".join(first), last)))
 
 
-def name_ranks(ranks: Mapping[str, ProcessIds], noun: str, most: int = 6) -> str:
+def name_ranks(ranks: Mapping[str, ProcessIds], noun: str, most: int = _MOST_RUNS) -> str:
     """Such as "ranks 0-4, 6", for ranks given by their ids. Those that have no number go by what else is known."""
     numbers = [who.rank for who in ranks.values() if who.rank is not None]
-    numbered = f"{noun if len(numbers) == 1 else plural(noun)} {number_ranges(numbers, most)}" if numbers else ""
     others = {rank_id: who for rank_id, who in ranks.items() if who.rank is None and _unnumbered(rank_id, who)}
-    return " and ".join(filter(None, (numbered, _all_unnumbered(others, noun, most))))
+    return " and ".join(filter(None, (_numbered(numbers, noun, most), _all_unnumbered(others, noun, most))))
+
+
+def _numbered(numbers: Collection[int], noun: str, most: int) -> str:
+    return f"{noun if len(numbers) == 1 else plural(noun)} {number_ranges(numbers, most)}" if numbers else ""
 
 
 def _all_unnumbered(ranks: Mapping[str, ProcessIds], noun: str, most: int) -> str:

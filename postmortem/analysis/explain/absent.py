@@ -110,7 +110,7 @@ def _explanation(graph: Graph, culprits: list[Doing], strength: Strength) -> Exp
     kind, op = kinds[first], _awaited_at(graph, first.actor)
     parting = _parting(graph, first, op, kind)
     blamed, victims = set(actors), graph.waits.victims_of(actors)
-    others = dict.fromkeys((*graph.waits.awaited, *hangs.laggards(graph)))
+    others = dict.fromkeys((*graph.waits.awaited, *graph.waits.laggards))
     is_device_at_fault = kind is FaultKind.STALLED_DEVICE and _is_compared(graph, first.actor)
     return Explanation(
         kind=kind,

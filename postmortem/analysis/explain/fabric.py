@@ -15,7 +15,7 @@ from postmortem.model.reports import FailureKind
 
 def stuck_fabric(graph: Graph) -> Iterator[Explanation]:
     """A collective that all its members entered, with the same operation and size, and that does not finish."""
-    if graph.waits.awaited or graph.waits.overtaken or hangs.laggards(graph):
+    if graph.waits.awaited or graph.waits.overtaken or graph.waits.laggards:
         return
     for op in graph.waits.ops:
         if call := _call_of_all(graph, op):

@@ -1,6 +1,5 @@
 """What the explainers of a hang have in common."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from postmortem.analysis.graph import Graph
@@ -73,7 +72,7 @@ def has_outlasted_a_limit(graph: Graph) -> bool:
 
 
 def doings(graph: Graph, actors: Iterable[Actor]) -> tuple[Doing, ...]:
-    return tuple(doing for doing in map(graph.facts.doing, actors) if doing.is_seen)
+    return tuple(graph.facts.seen_among(actors))
 
 
 def whereabouts(graph: Graph, actors: Iterable[Actor]) -> Support:
@@ -81,7 +80,8 @@ def whereabouts(graph: Graph, actors: Iterable[Actor]) -> Support:
 
 
 def stillness(graph: Graph, actors: Iterable[Actor]) -> Support:
-    still = (doing for doing in doings(graph, actors) if not doing.is_moving and len(doing.history) > 1)
+    sampled = doings(graph, actors) if graph.facts.samples > 1 else ()
+    still = [doing for doing in sampled if not doing.is_moving and len(doing.history) > 1]
     return Support(Point.STILL, tuple(still))
 
 
@@ -92,18 +92,3 @@ def standing(graph: Graph) -> tuple[Support, ...]:
 
 def biggest_op(graph: Graph, ops: Iterable[Op]) -> Op:
     return max(ops, key=lambda op: len(graph.waits.graph.pred.get(op, ())))
-
-
-def laggards(graph: Graph) -> list[Actor]:
-    """The ranks that wait with their peers but have enqueued less than most of them.
-
-    Such a rank's host thread may have stopped, or it may just have read a result that the others did not.
-    """
-    found = []
-    for op in graph.waits.ops:
-        waiters = [actor for actor in graph.waits.waiters(op) if graph.waits.oldest_op(actor) is op]
-        if op.group and op.seq and len(waiters) > 2:
-            counts = {actor: graph.facts.reached(actor)[op.group.name].group.entered or 0 for actor in waiters}
-            usual = Counter(counts.values()).most_common(1)[0][0]
-            found += [actor for actor, count in counts.items() if count < usual]
-    return found

@@ -1,7 +1,8 @@
 """The members of a group gave one sequence number to different calls, or the cores of a pod ran different graphs."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -36,11 +37,12 @@ def _unfinished_by_number(graph: Graph, group: Group) -> list[tuple[int, _Entrie
     may_be_unfinished = any(fact.group.waiting or fact.only_launches for fact in views)
     if not may_be_unfinished or any(fact.group.counts_p2p and fact.group.recent for fact in views):
         return []
-    numbered: dict[int, dict[Reached, Collective]] = {}
+    unfinished = {entry.seq for fact in views for entry in fact.group.recent if fact.only_launches or not entry.done}
+    numbered: dict[int, dict[Reached, Collective]] = defaultdict(dict)
     for fact in views:
         for entry in fact.group.recent:
-            if not entry.p2p:
-                numbered.setdefault(entry.seq, {})[fact] = entry
+            if entry.seq in unfinished and not entry.p2p:
+                numbered[entry.seq][fact] = entry
     return [(seq, entries) for seq, entries in sorted(numbered.items()) if _may_be_unfinished(entries)]
 
 
@@ -50,13 +52,25 @@ def _may_be_unfinished(entries: _Entries) -> bool:
 
 def compare_calls(graph: Graph, entries: _Entries) -> list[Side]:
     """By their operation, or where that is the same, by their size. One side means that no difference shows."""
-    ops = {fact: torch.operation(entry.op) for fact, entry in entries.items()}
+    calls = {fact: _call_of(entry) for fact, entry in entries.items()}
+    signatures = _signatures(set(calls.values()))
+    named = ((fact, signatures[call]) for fact, call in calls.items() if call in signatures)
+    return sides(graph.facts, (Value(fact.actor, fact.basis, Quantity.CALL, call) for fact, call in named))
+
+
+def _call_of(entry: Collective) -> Collective:
+    """Without what is its rank's own, so that most ranks' are equal."""
+    return replace(entry, done=False, order=0, frames=(), step=None)
+
+
+def _signatures(calls: set[Collective]) -> dict[Collective, Signature]:
+    ops = {call: torch.operation(call.op) for call in calls}
     if "coalesced" in ops.values():
-        return []
-    named = {fact: Signature(op) for fact, op in ops.items() if op not in torch.UNSPECIFIC}
-    if len(set(named.values())) == 1 and all(_must_agree_on_size(entries[fact]) for fact in named):
-        named = _with_sizes({fact: entries[fact] for fact in named}) or named
-    return sides(graph.facts, (Value(fact.actor, fact.basis, Quantity.CALL, call) for fact, call in named.items()))
+        return {}
+    named = {call: Signature(op) for call, op in ops.items() if op not in torch.UNSPECIFIC}
+    if len(set(named.values())) == 1 and all(map(_must_agree_on_size, named)):
+        return _with_sizes(named) or named
+    return named
 
 
 def _must_agree_on_size(entry: Collective) -> bool:
@@ -97,13 +111,13 @@ def uneven_splits(graph: Graph) -> Iterator[Explanation]:
             return
 
 
-def _with_sizes(entries: _Entries) -> dict[Reached, Signature]:
+def _with_sizes(calls: Iterable[Collective]) -> dict[Collective, Signature]:
     """A recorder gives every input's shape and type, and a watchdog only the size of the first."""
-    sized = {fact: entry for fact, entry in entries.items() if entry.elements is not None}
-    if all(entry.shapes for entry in sized.values()):
-        with_types = all(entry.dtypes for entry in sized.values())
-        return {fact: _full_signature(entry, with_types) for fact, entry in sized.items()}
-    return {fact: Signature(torch.operation(entry.op), entry.elements) for fact, entry in sized.items()}
+    sized = [call for call in calls if call.elements is not None]
+    if all(call.shapes for call in sized):
+        with_types = all(call.dtypes for call in sized)
+        return {call: _full_signature(call, with_types) for call in sized}
+    return {call: Signature(torch.operation(call.op), call.elements) for call in sized}
 
 
 def _full_signature(entry: Collective, with_type: bool) -> Signature:

@@ -13,6 +13,8 @@ from postmortem.model.faults import FaultKind
 def stuck_gpu(graph: Graph) -> Iterator[Explanation]:
     """NCCL's kernel starts without its peers. So one that has not started stands behind other work on its own GPU."""
     waits = graph.waits
+    if not any(fact.group.has_started for fact in graph.facts.of(Reached)):
+        return
     begun = {actor: _has_begun_any(graph, actor) for actor in waits.waiting}
     stuck = tuple(actor for actor in begun if begun[actor] is False)
     started = tuple(actor for actor in begun if begun[actor])

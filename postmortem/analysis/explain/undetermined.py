@@ -1,6 +1,7 @@
 """What can be said of a symptom by itself. Any explanation of its cause is stronger."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from postmortem.analysis.explain import hangs
 from postmortem.analysis.explain.programs import stuck_program
@@ -26,9 +27,9 @@ def unexplained_wait(graph: Graph) -> Iterator[Explanation]:
     # The stacks that a process prints as it is ended catch a healthy job in a collective too.
     was_seen = any(doing.is_alive or not doing.python for doing in waiting)
     is_known_to_wait = bool(timeouts) or (was_seen and not graph.was_interrupted_in_training)
-    places = (
-        *(doing.place for doing in hangs.doings(graph, waits.waiters(op) if op else ())),
-        *(fact.location for fact in timeouts),
+    places = chain(
+        (doing.place for doing in hangs.doings(graph, waits.waiters(op) if op else ())),
+        (fact.location for fact in timeouts),
     )
     yield Explanation(
         kind=FaultKind.UNEXPLAINED_WAIT,
@@ -51,7 +52,7 @@ def _suspects(graph: Graph, has_timed_out: bool) -> tuple[Actor, ...]:
     free = [actor for actor in graph.facts.ranks if not waits.ops_of(actor)] if waits.awaited else []
     if len(free) > 1 and len(waits.waiting) == 1 and all(waits.awaited_at(actor, proven=True) for actor in free):
         free += waits.waiting  # It alone made that call.
-    suspects = (*free, *hangs.laggards(graph))
+    suspects = (*free, *graph.waits.laggards)
     return () if has_timed_out and len(suspects) > _MOST_SUSPECTS else suspects
 
 
@@ -64,10 +65,11 @@ def _doubts(graph: Graph) -> frozenset[Doubt]:
 
 def standstill(graph: Graph) -> Iterator[Explanation]:
     """No rank is seen to wait for another."""
-    seen, watched = [doing for doing in graph.at_work or graph.facts.seen if doing.history], graph.watched
+    watched = graph.watched
     is_stalled = watched is not None and watched.state is RunState.STALLED
     if graph.waits.waiting and not is_stalled:
         return
+    seen = [doing for doing in graph.at_work or graph.facts.seen if doing.history]
     if watched and not is_stalled:
         support = Support(Point.WATCHED, (watched,))
         yield Explanation(

@@ -75,10 +75,15 @@ class Facts:
         self._by_class: dict[type, list[Fact]] = defaultdict(list)
         self._records: dict[type, list[Fact]] = defaultdict(list)
         for fact in facts:
-            is_record = isinstance(fact, Report) and fact.reporter.is_host
-            (self._records if is_record else self._by_class)[type(fact)].append(fact)
+            self._by_class[type(fact)].append(fact)
+        for kind in filter(lambda kind: issubclass(kind, Report), self._by_class):
+            reports = cast(list[Report], self._by_class[kind])
+            self._records[kind] = [report for report in reports if report.reporter.is_host]
+            self._by_class[kind] = [report for report in reports if not report.reporter.is_host]
+        self._gave_up: dict[tuple[Reason, ...], list[GaveUp]] = {}
         self._reached = _merged_progress(self.of(Reached))
         self._doing = self._one_doing_each()
+        self._seen = {actor: doing for actor, doing in self._doing.items() if doing.is_seen}
 
     def of(self, kind: type[_Fact]) -> list[_Fact]:
         """The facts of exactly this class, less the hosts' records."""
@@ -89,7 +94,9 @@ class Facts:
         return cast(list[_Fact], self._records[kind])
 
     def gave_up(self, *reasons: Reason) -> list[GaveUp]:
-        return [fact for fact in self.of(GaveUp) if fact.reason in reasons]
+        if reasons not in self._gave_up:
+            self._gave_up[reasons] = [fact for fact in self.of(GaveUp) if fact.reason in reasons]
+        return self._gave_up[reasons]
 
     def ended(self, *kinds: EndKind) -> list[Ended]:
         return [fact for fact in self.of(Ended) if fact.kind in kinds]
@@ -97,6 +104,10 @@ class Facts:
     def doing(self, actor: Actor) -> Doing:
         """What it was doing when the trouble began."""
         return self._doing.get(actor) or Doing(actor, _NOWHERE, _NOT_SEEN)
+
+    def seen_among(self, actors: Iterable[Actor]) -> list[Doing]:
+        """Of those of which we know anything."""
+        return list(filter(None, map(self._seen.get, actors)))
 
     def reached(self, actor: Actor) -> dict[str, Reached]:
         """How far it has come, by the name of each group."""
@@ -108,8 +119,7 @@ class Facts:
 
     @cached_property
     def seen(self) -> list[Doing]:
-        """Of each rank of which we know anything."""
-        return [doing for doing in map(self.doing, self.ranks) if doing.is_seen]
+        return self.seen_among(self.ranks)
 
     @cached_property
     def others(self) -> list[Doing]:
@@ -118,7 +128,7 @@ class Facts:
 
     @cached_property
     def unseen(self) -> list[Actor]:
-        return [actor for actor in self.ranks if not self.doing(actor).is_seen]
+        return [actor for actor in self.ranks if actor not in self._seen]
 
     @cached_property
     def is_whole(self) -> bool:
@@ -133,7 +143,7 @@ class Facts:
 
     @cached_property
     def samples(self) -> int:
-        return max((len(doing.history) for doing in (*self.seen, *self.others)), default=0)
+        return max([len(doing.history) for doing in (*self.seen, *self.others)], default=0)
 
     def _one_doing_each(self) -> dict[Actor, Doing]:
         best: dict[Actor, Doing] = {}
@@ -190,9 +200,15 @@ def _merge(a: Reached, b: Reached) -> Reached:
     return replace(best, basis=basis, group=group, size=best.size or other.size)
 
 
+def age(pending: tuple[Collective, Reached]) -> tuple[bool, int]:
+    """Sorts a rank's unfinished operations, the oldest first, as far as their order is known."""
+    entry, fact = pending
+    return not fact.is_whole_record, entry.order
+
+
 def _call_site(doing: Doing, entry: Collective) -> Frame | None:
     """A GPU's host goes on after the call, and stands at some later line that needs the result."""
-    is_telling = user_indexes(entry.frames) or (entry.frames and not doing.stack)
+    is_telling = entry.frames and (user_indexes(entry.frames) or not doing.stack)
     return location_of(entry.frames) if is_telling else None
 
 
@@ -203,7 +219,7 @@ def _with_progress(doing: Doing, groups: list[Reached]) -> Doing:
         return doing
     pending = [(entry, fact) for fact in groups for entry in fact.group.recent if not entry.done]
     if pending:
-        entry, fact = min(pending, key=lambda pair: (not pair[1].is_whole_record, pair[0].order))
+        entry, fact = min(pending, key=age) if pending[1:] else pending[0]
         act = Act.SEND_OR_RECEIVE if entry.p2p else Act.COLLECTIVE
         site = _call_site(doing, entry)
         return replace(

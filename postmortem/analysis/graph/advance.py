@@ -12,12 +12,15 @@ _MOMENTS = 30.0
 
 def at_work(facts: Facts, requests: Requests) -> list[Doing]:
     """Those on which the job's progress turns: its ranks, and where a wait for a result leads."""
-    ranks = [doing for doing in facts.seen if not (doing.is_idle or requests.graph.succ.get(doing.actor))]
+    awaiting = {waiter for waiter, _ in requests.graph.edges}
+    ranks = [doing for doing in facts.seen if not (doing.is_idle or doing.actor in awaiting)]
     return list(dict.fromkeys((*ranks, *requests.ends)))
 
 
 def advances(facts: Facts, requests: Requests) -> bool:
     """Whether the job as a whole moves: some rank does, and those that wait for others do not stay in one wait."""
+    if not any(doing.is_moving for doing in facts.of(Doing)):
+        return False
     sampled = [doing for doing in at_work(facts, requests) if doing.history]
     if not any(doing.is_moving for doing in sampled) or requests.is_deadlocked:
         return False

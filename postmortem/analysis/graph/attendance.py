@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from postmortem.analysis.facts.index import Facts
+from postmortem.analysis.facts.index import Facts, age
 from postmortem.model.explanation import Group
 from postmortem.model.facts import Actor, Reached
 from postmortem.model.progress import Collective, GroupProgress
@@ -37,9 +37,9 @@ class Attendance(Struct):
 def pending_of(reached: dict[str, Reached], groups: dict[str, Group]) -> list[Pending]:
     """Oldest first, as far as the order is known."""
     entries = [(entry, fact) for fact in reached.values() for entry in fact.group.recent if not entry.done]
-    # A count of launches tells of the same waits as a better record does, under other names for their groups.
-    entries = [(entry, fact) for entry, fact in entries if not fact.only_launches] or entries
-    entries.sort(key=lambda pair: (not pair[1].is_whole_record, pair[0].order))
+    if len(entries) > 1:
+        # A count of launches tells of the same waits as a better record does, under other names for their groups.
+        entries = sorted([(entry, fact) for entry, fact in entries if not fact.only_launches] or entries, key=age)
     pending = [
         Pending(
             groups[fact.group.name],
@@ -49,6 +49,8 @@ def pending_of(reached: dict[str, Reached], groups: dict[str, Group]) -> list[Pe
         )
         for entry, fact in entries
     ]
+    if len(pending) == len(reached) == 1:
+        return pending
     return [*pending, *_only_counted(reached, groups, {each.group.name for each in pending})]
 
 

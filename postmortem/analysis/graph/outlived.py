@@ -16,13 +16,16 @@ def seen_alive_after(facts: Facts, waits: Waits) -> Iterator[tuple[Report, Doing
 
     Either the job lived through it, or it is how the hang was ended.
     """
+    reports = _failures_and_endings(facts)
+    if not reports:
+        return
     alive = [doing for doing in facts.seen if doing.is_alive]
     holding_up = [doing for doing in (*alive, *facts.others) if _holds_others_up(doing, waits)]
     stuck = next(iter(holding_up), None) or next(filter(_is_stuck, alive), None)
     if stuck is None or _was_interrupted_first(facts):
         return
     all_alive = facts.is_whole and len(alive) == len(facts.ranks) and not any(doing.has_ended for doing in alive)
-    for report in _failures_and_endings(facts):
+    for report in reports:
         if _is_outlived(facts, report, holding_up, all_alive, stuck):
             yield report, stuck
 

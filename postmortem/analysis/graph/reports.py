@@ -109,12 +109,13 @@ def _is_of_the_device(fact: Failed) -> bool:
 
 def doubtful_errors_of_victims(facts: Facts) -> list[Failed]:
     """Those that a victim gets from its device; and unknown ones, unless they are of a rank that is no victim."""
-    victims = {fact.actor for fact in facts.of(GaveUp)}
+    errors = doubtful_errors(facts)
+    victims = {fact.actor for fact in facts.of(GaveUp)} if errors else set()
 
     def may_be_a_victims(fact: Failed) -> bool:
         return fact.trait is None and (fact.actor.number is None or fact.actor in victims)
 
-    return [fact for fact in doubtful_errors(facts) if _is_of_the_device(fact) or may_be_a_victims(fact)]
+    return [fact for fact in errors if _is_of_the_device(fact) or may_be_a_victims(fact)]
 
 
 def doubtful_errors_like_timeouts(facts: Facts) -> list[Failed]:

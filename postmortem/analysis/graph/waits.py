@@ -7,10 +7,10 @@ Whoever waits for a result points to the actor, rank or task that is to give it.
 from __future__ import annotations
 
 import enum
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 import networkx as nx
 
@@ -64,39 +64,64 @@ class Waits:
         self._link_by_activity()
         self.graph.add_nodes_from(requests.graph)
         self.graph.add_edges_from(requests.graph.edges)
+        self.targets: Mapping[Actor | Op, Collection[Actor | Op]] = dict(self.graph.adjacency())
+        """What each vertex points to. It is `graph.succ`, and several times as fast."""
 
     @cached_property
     def waiting(self) -> list[Actor]:
         """The ranks that wait for their peers."""
-        return [actor for actor in self._facts.ranks if self.ops_of(actor)]
+        return [actor for actor in self._facts.ranks if actor in self._ops_by_actor]
 
     @cached_property
     def awaited(self) -> list[Actor]:
         """The ranks that may be holding the others up: their peers wait for them, and they for nobody."""
-        return [actor for actor in self._facts.ranks if not self.graph.succ[actor] and self.awaited_at(actor)]
+        return [actor for actor in self._facts.ranks if not self.targets[actor] and self.awaited_at(actor)]
 
     @cached_property
     def ops(self) -> list[Op]:
-        return [node for node in self.graph if isinstance(node, Op)]
+        return [node for node in self.graph if type(node) is Op]
+
+    @cached_property
+    def _ops_by_actor(self) -> dict[Actor, list[Op]]:
+        found: dict[Actor, list[Op]] = {}
+        for actor, targets in self.targets.items():
+            if type(actor) is Actor and (ops := [node for node in targets if type(node) is Op]):
+                found[actor] = ops
+        return found
+
+    @cached_property
+    def laggards(self) -> list[Actor]:
+        """The ranks that wait with their peers but have enqueued less than most of them.
+
+        Such a rank's host thread may have stopped, or it may just have read a result that the others did not.
+        """
+        found = []
+        for op in self.ops:
+            if op.group and op.seq:
+                waiters = [actor for actor in self.waiters(op) if self.oldest_op(actor) is op]
+                counts = {actor: self._facts.reached(actor)[op.group.name].group.entered or 0 for actor in waiters}
+                usual = Counter(counts.values()).most_common(1)[0][0] if len(counts) > 2 else 0
+                found += [actor for actor, count in counts.items() if count < usual]
+        return found
 
     @cached_property
     def edges_on_cycles(self) -> list[tuple[Actor | Op, Actor | Op]]:
-        awaited = {node for node, waiters in self.graph.pred.items() if waiters}
-        edges = [(node, target) for node in self.graph if node in awaited for target in self.graph.succ[node]]
+        awaited = set(chain.from_iterable(self.targets.values()))
+        edges = [(node, target) for node in self.graph if node in awaited for target in self.targets[node]]
         inner: nx.DiGraph[Actor | Op] = nx.DiGraph(edges)
         part_of = {node: index for index, part in enumerate(nx.strongly_connected_components(inner)) for node in part}
         return [(node, target) for node, target in edges if part_of[node] == part_of[target]]
 
     def waiters(self, op: Op, most: int | None = None) -> list[Actor]:
-        return [node for node in islice(self.graph.pred[op], most) if isinstance(node, Actor)]
+        return [node for node in islice(self.graph.predecessors(op), most) if type(node) is Actor]
 
     def ops_of(self, actor: Actor) -> list[Op]:
-        return [node for node in self.graph.succ[actor] if isinstance(node, Op)]
+        return self._ops_by_actor.get(actor, [])
 
     def oldest_op(self, actor: Actor) -> Op | None:
         """The operation that holds a rank up. None where it is in several, and we do not know their order."""
         ops, pending = self.ops_of(actor), self._pending.get(actor, [])
-        is_unordered = len({each.group for each in pending}) > 1 and not pending[0].is_in_order
+        is_unordered = len(pending) > 1 and not pending[0].is_in_order and len({each.group for each in pending}) > 1
         return ops[0] if ops and not is_unordered else None
 
     def lacked_by(self, op: Op) -> dict[Actor, Lacks]:
@@ -114,9 +139,15 @@ class Waits:
 
     def waiters_for(self, actors: Iterable[Actor], most: int | None = None) -> list[Actor]:
         """All whose waits lead to one of `actors` along no more than `most` arrows, the nearest first."""
-        layers = nx.bfs_layers(self.graph.reverse(copy=False), [actor for actor in actors if actor in self.graph])
-        further = islice(layers, 1, most and most + 1)
-        return [node for layer in further for node in layer if isinstance(node, Actor)]
+        layer: list[Actor | Op] = [actor for actor in actors if actor in self.graph]
+        seen, found = set(layer), list[Actor | Op]()
+        while layer and most != 0:
+            waiters = (waiter for node in layer for waiter in self.graph.predecessors(node))
+            layer = [waiter for waiter in dict.fromkeys(waiters) if waiter not in seen]
+            seen.update(layer)
+            found += layer
+            most = most and most - 1
+        return [node for node in found if type(node) is Actor]
 
     def shortest_path(self, starts: Iterable[Actor | Op], goals: Iterable[Actor | Op]) -> list[Actor | Op]:
         """Empty where there is none."""
@@ -154,13 +185,16 @@ class Waits:
         """Point a rank to its oldest unfinished operation, and to the first that a member has not entered."""
         ops = [self._op(actor, each, each.seq) for each in pending if each.seq is not None]
         head = pending[0]
-        if overtaken := next((op for op in ops if self._is_mostly_finished(op, head.is_in_order)), None):
-            self.overtaken[actor] = overtaken
-            return
+        for op in ops:
+            if self.attendance[op].finished and self._is_mostly_finished(op, head.is_in_order):
+                self.overtaken[actor] = op
+                return
         if head.entry and head.entry.p2p:
             self._link_to_peer(actor, head.group, head.entry)
         elif head.seq is not None and self._knows_members(head.group):
             self._join(actor, ops[0])
+            if len(ops) == 1:
+                return
         lacking = [op for op in ops if self.attendance[op].absent]
         for op in lacking[: 1 if head.is_in_order else None]:
             self._join(actor, op)
@@ -186,9 +220,11 @@ class Waits:
         if key not in self._ops:
             self._ops[key] = Op(group=pending.group, seq=seq)
             self.attendance[self._ops[key]] = attendance(self._facts, pending.group, seq, self._pending)
-        op, activity = self._ops[key], self._facts.doing(actor).activity
-        name = pending.entry.op if pending.entry else activity.name if activity.state == "in-collective" else ""
-        op.name = op.name or ("" if name == "collective" else name)
+        op = self._ops[key]
+        if not op.name:
+            activity = self._facts.doing(actor).activity
+            name = pending.entry.op if pending.entry else activity.name if activity.state == "in-collective" else ""
+            op.name = "" if name == "collective" else name
         return op
 
     def _join(self, actor: Actor, op: Op) -> None:
@@ -233,7 +269,8 @@ class Waits:
     def _link_by_activity(self) -> None:
         """The ranks that are only seen to wait: they wait for every rank that does not."""
         facts = self._facts
-        rest = [facts.doing(actor) for actor in facts.ranks if not self.graph.succ[actor]]
+        targets = dict(self.graph.adjacency())
+        rest = [facts.doing(actor) for actor in facts.ranks if not targets[actor]]
         rest = [doing for doing in rest if doing.actor not in self.overtaken]
         waiting = [doing for doing in rest if is_seen_waiting(facts, doing)]
         if not waiting and len(rest) + len(self.overtaken) == len(facts.ranks):

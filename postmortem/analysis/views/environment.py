@@ -26,14 +26,18 @@ def environment(job: Job) -> dict[str, dict[str, str]]:
             and host not in hosts
             and (process.versions or process.environment)
         ):
-            variables = {name: value for name, value in sorted(process.environment.items()) if _is_shown(name)}
+            variables = {name: process.environment[name] for name in _shown_among(tuple(process.environment))}
             hosts[host] = {**process.versions, **variables}
     for facts in job.hosts:
         hosts[facts.host] = {**facts.facts, **hosts.get(facts.host, {})}
     return hosts
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=64)
+def _shown_among(variables: tuple[str, ...]) -> list[str]:
+    return sorted(filter(_is_shown, variables))
+
+
 def _is_shown(variable: str) -> bool:
     return not variable.startswith(_OURS) and not any(part in variable for part in _PER_RANK)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from typing import Literal, NamedTuple
 
 import networkx as nx
@@ -44,11 +45,14 @@ def folded_graph(graph: Graph, case: Case, blame: dict[Actor, Blame], evidence: 
     if not blame or (case.explanation.kind.outcome == "crash" and not graph.was_seen_alive):
         return FoldedGraph((), (), evidence)
     kinds = _fold(graph, [vertex for vertex in graph.waits.graph if _is_shown(graph, vertex, blame)], blame)
-    ids = {vertex: f"n{index}" for index, kind in enumerate(kinds) for vertex in kind}
+    ids: dict[_Vertex, str] = {}
+    for index, kind in enumerate(kinds):
+        ids.update(dict.fromkeys(kind, f"n{index}"))
     nodes = [(_node(graph, ids[kind[0]], kind, blame), claim_on(graph, case, kind)) for kind in kinds]
     folded: nx.DiGraph[str] = nx.DiGraph()
     folded.add_nodes_from(node.id for node, _ in nodes)
-    folded.add_edges_from((ids[a], ids[b]) for a, b in graph.waits.graph.edges if a in ids and b in ids)
+    arrows = [(ids[a], ids[b]) for a, targets in graph.waits.targets.items() if a in ids for b in targets if b in ids]
+    folded.add_edges_from(dict.fromkeys(arrows))
     in_cycle = {(ids[a], ids[b]) for a, b in graph.waits.edges_on_cycles}
     for actors in ([vertex for vertex in kind if isinstance(vertex, Actor)] for kind in kinds):
         if blocker := _blocker_node(graph, actors, f"b{ids[actors[0]]}") if actors else None:
@@ -106,21 +110,20 @@ def _edges(folded: nx.DiGraph[str], nodes: list[Node], in_cycle: set[_Arrow]) ->
 def _fold(graph: Graph, vertices: list[_Vertex], blame: dict[Actor, Blame]) -> list[list[_Vertex]]:
     """Start from what each vertex is, and split by what it points to for as long as the picture stays small."""
 
-    def kinds_by(likeness: dict[_Vertex, Hashable]) -> list[list[_Vertex]]:
-        kinds: dict[Hashable, list[_Vertex]] = {}
-        for vertex in vertices:
-            kinds.setdefault(likeness[vertex], []).append(vertex)
+    def kinds_by(likenesses: Iterable[Hashable]) -> list[list[_Vertex]]:
+        kinds: dict[Hashable, list[_Vertex]] = defaultdict(list)
+        for vertex, likeness in zip(vertices, likenesses, strict=True):
+            kinds[likeness].append(vertex)
         return list(kinds.values())
 
-    kinds = kinds_by({vertex: _likeness(graph, vertex, blame) for vertex in vertices})
+    likenesses = [_likeness(graph, vertex, blame) for vertex in vertices]
+    kinds = kinds_by(likenesses)
     if len(kinds) > _MOST_NODES:
-        kinds = kinds_by({vertex: _likeness(graph, vertex, blame)[0] for vertex in vertices})
-    successors = graph.waits.graph.succ
+        kinds = kinds_by(necessary for necessary, _ in likenesses)
+    successors = graph.waits.targets
     while True:
         index = {vertex: number for number, kind in enumerate(kinds) for vertex in kind}
-        finer = kinds_by(
-            {vertex: (index[vertex], frozenset(map(index.get, successors[vertex]))) for vertex in vertices}
-        )
+        finer = kinds_by([(index[vertex], frozenset(map(index.get, successors[vertex]))) for vertex in vertices])
         if len(finer) == len(kinds) or len(finer) > _MOST_NODES:
             return kinds
         kinds = finer

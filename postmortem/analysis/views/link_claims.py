@@ -8,21 +8,20 @@ from postmortem.analysis.graph import Graph
 from postmortem.analysis.graph.waits import Lacks
 from postmortem.model.diagnosis import Claim
 from postmortem.model.explanation import Op, Point, Support
-from postmortem.model.facts import Actor, Doing, alike
+from postmortem.model.facts import Actor, Doing
 from postmortem.wording.case import Case
 from postmortem.wording.claims import CLAIMS
 
 
 def claim_on(graph: Graph, case: Case, vertices: Sequence[Actor | Op]) -> Claim | None:
-    """Of a node that stands for many, it is on those that are like the first."""
+    """Of a node that stands for many, it is on those that are of the most common kind."""
     first = vertices[0]
     if isinstance(first, Op):
         return _on_a_collective(graph, case, first)
-    doings = [graph.facts.doing(actor) for actor in vertices if isinstance(actor, Actor)]
     if first in graph.requests.awaits:
-        return _first(case, Support(Point.AWAITS, (graph.requests.awaits[first], doings[0])))
-    seen = [doing for doing in doings if doing.is_seen]
-    return _first(case, Support(Point.WHEREABOUTS, tuple(alike(seen)[0]))) if seen else None
+        return _first(case, Support(Point.AWAITS, (graph.requests.awaits[first], graph.facts.doing(first))))
+    seen = graph.facts.seen_among(vertex for vertex in vertices if isinstance(vertex, Actor))
+    return _first(case, Support(Point.WHEREABOUTS, tuple(seen)))
 
 
 def claim_on_blocker(case: Case, doing: Doing) -> Claim:

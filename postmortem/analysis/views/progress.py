@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 from postmortem.analysis.facts.index import Facts
@@ -11,6 +12,7 @@ from postmortem.analysis.graph.groups import groups_of
 from postmortem.model.diagnosis import Position, ProgressView
 from postmortem.model.explanation import Explanation, Group
 from postmortem.model.facts import Actor, Quantity, Value
+from postmortem.model.progress import GroupProgress
 from postmortem.wording.names import name_actors
 from postmortem.wording.operations import group_title
 
@@ -36,9 +38,10 @@ def progress_views(graph: Graph, explanation: Explanation) -> tuple[tuple[Progre
 
     def telling(counter: _Counter) -> tuple[bool, float]:
         hindmost = counter.actors[min(counter.actors)]
-        return len(counter.actors) == 1, min(nearness.get(actor, math.inf) for actor in hindmost)
+        return len(counter.actors) == 1, min(map(nearness.get, hindmost, repeat(math.inf)))
 
-    counters = [*filter(None, (_collectives(facts, group) for group in groups_of(facts).values())), *_turns(facts)]
+    groups = graph.waits.groups if facts is graph.facts else groups_of(facts)
+    counters = [*filter(None, (_collectives(facts, group) for group in groups.values())), *_turns(facts)]
     shown = sorted(counters, key=telling)[:_MOST_VIEWS]
     is_moving = explanation.kind.outcome == "healthy" or graph.advances
     return tuple(_view(counter, facts.job.runtime.noun, is_moving) for counter in shown), len(counters) - len(shown)
@@ -51,9 +54,15 @@ def _collectives(facts: Facts, group: Group) -> _Counter | None:
         view = fact.group
         if view.entered is not None and not view.counts_p2p:
             counter.actors[view.entered].append(fact.actor)
-            last = (entry for entry in reversed(view.recent) if not entry.p2p and entry.seq == view.entered)
-            counter.details[view.entered].add(next(((entry.op, entry.done) for entry in last), None))
+            counter.details[view.entered].add(_last_entered(view))
     return counter if len(group.members) > 1 and any(counter.actors) else None
+
+
+def _last_entered(view: GroupProgress) -> tuple[str, bool] | None:
+    for entry in reversed(view.recent):
+        if not entry.p2p and entry.seq == view.entered:
+            return entry.op, entry.done
+    return None
 
 
 def _turns(facts: Facts) -> Iterator[_Counter]:

@@ -1,5 +1,6 @@
 """Each rank's row: its state, its share of the blame, its stacks."""
 
+from collections.abc import Hashable
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -28,9 +29,10 @@ from postmortem.model.facts import (
 from postmortem.model.job import Rank
 from postmortem.model.reports import FailureKind
 from postmortem.wording.activities import doing_phrase
-from postmortem.wording.labels import broader_phrases
+from postmortem.wording.labels import broader_phrases, phrase_key
 from postmortem.wording.reports import last_words
 
+_Phrases = tuple[str, tuple[str, ...]]
 _SUSPECT: Blame = "suspect"
 _CULPRIT: Blame = "culprit"
 
@@ -90,18 +92,25 @@ def _of_actor(doing: Doing, blame: Blame) -> RankView:
 def rank_views(facts: Facts, explanation: Explanation, blame: dict[Actor, Blame]) -> tuple[RankView, ...]:
     reports = _most_telling_reports(facts, explanation)
     writers = {fact.actor for fact in (*facts.of(Stepped), *facts.of(Printed), *facts.set_aside)}
+    has_crashed = explanation.kind.outcome == "crash"
+    phrases: dict[Hashable, _Phrases] = {}
     views = []
     for actor in facts.ranks:
         if actor.rank:
-            doing = facts.doing(actor)
-            view = _as_reported(_as_seen(actor.rank, doing, blame.get(actor, "none")), doing, reports.get(actor))
-            if not doing.is_seen and actor in writers and actor not in reports:
+            doing, report = facts.doing(actor), reports.get(actor)
+            if (key := phrase_key(doing)) not in phrases:
+                phrases[key] = doing_phrase(doing), broader_phrases(doing)
+            view = _as_seen(actor.rank, doing, blame.get(actor, "none"), phrases[key])
+            if report:
+                view = _as_reported(view, doing, report)
+            elif actor in writers and not doing.is_seen:
                 view = replace(view, detail="seen only by its output", broader=("in an unknown state",))
-            views.append(_as_failed(view, actor.rank, has_crashed=explanation.kind.outcome == "crash"))
+            views.append(_as_failed(view, actor.rank, has_crashed))
     return tuple(views)
 
 
-def _as_seen(rank: Rank, doing: Doing, blame: Blame) -> RankView:
+def _as_seen(rank: Rank, doing: Doing, blame: Blame, phrases: _Phrases) -> RankView:
+    detail, broader = phrases
     return RankView(
         rank.id,
         rank.number,
@@ -109,21 +118,21 @@ def _as_seen(rank: Rank, doing: Doing, blame: Blame) -> RankView:
         rank.process.who.pid,
         doing.activity.state,
         blame,
-        doing_phrase(doing),
+        detail,
         doing.location,
         rank.origin if rank.number is not None else "",
         shown(doing.stack),
         shown(doing.native.frames if doing.native else ()),
         doing.actor.title,
-        broader_phrases(doing),
+        broader,
     )
 
 
-def _as_reported(view: RankView, doing: Doing, report: Report | None) -> RankView:
+def _as_reported(view: RankView, doing: Doing, report: Report) -> RankView:
     """A rank that no tool saw alive is as its last words left it."""
-    words = last_words(report) if report else None
+    words = last_words(report)
     was_sampled = doing.basis.is_sampled and view.state not in ("unknown", "failed")
-    if report is None or words is None or was_sampled:
+    if words is None or was_sampled:
         return view
     state, detail = words
     if doing.pending and not isinstance(report, Failed):
@@ -154,4 +163,8 @@ def _most_telling_reports(facts: Facts, explanation: Explanation) -> dict[Actor,
         *facts.of(Ended),
         *facts.of(Warned),
     ]
-    return {report.actor: report for report in reversed(reports) if last_words(report)}
+    most_telling: dict[Actor, Report] = {}
+    for report in reports:
+        if report.actor not in most_telling and last_words(report):
+            most_telling[report.actor] = report
+    return most_telling

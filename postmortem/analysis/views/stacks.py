@@ -1,7 +1,6 @@
 """Merges the threads that have the same stack, across processes and hosts."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from msgspec import Struct, field
 
@@ -41,15 +40,18 @@ def stack_groups(job: Job, facts: Facts, blame: dict[Actor, Blame]) -> tuple[Sta
         others[doing.actor.ids.host_and_pid].append(doing)
     tallies: _Tallies = defaultdict(_Tally)
     for process in job.processes:
+        if not (threads := _latest_threads(process)):
+            continue
         own = others.get(process.who.host_and_pid, [])
         owners = {doing.actor.process for doing in (*in_process[process], *own)}
         at_work = [doing for doing in own if doing.actor.is_driver or doing.actor.is_call or doing.actor in blame]
         at_work = [*in_process[process], *(doing for doing in at_work if not doing.is_idle)]
-        _count_threads(process, at_work, owners.pop() if len(owners) == 1 else None, tallies)
+        sole_owner = owners.pop() if len(owners) == 1 else None
+        _count_threads(threads, process.role in ("launcher", "helper"), at_work, sole_owner, tallies)
 
     def telling(item: tuple[StackGroup, _Tally]) -> tuple[bool, bool, bool, bool, int]:
         group, tally = item
-        is_guilty = tally.at_work and any(blame.get(actor) == "culprit" for actor in tally.actors)
+        is_guilty = tally.at_work and "culprit" in map(blame.get, tally.actors)
         return group.idle, group.kind != "python", not tally.at_work, not is_guilty, -group.count
 
     groups = [(_group(*key, tally), tally) for key, tally in tallies.items()]
@@ -60,13 +62,20 @@ def _identity(thread: Thread) -> int:
     return thread.tid or thread.pthread or id(thread)
 
 
-def _count_threads(process: Process, at_work: list[Doing], sole_owner: Actor | None, tallies: _Tallies) -> None:
-    threads = ((thread, doing.actor) for doing in at_work for thread in (doing.python, doing.native))
-    workers = {_identity(thread): actor.process for thread, actor in threads if thread}
-    for thread, is_task in _latest_threads(process):
+def _count_threads(
+    threads: list[tuple[Thread, bool]],
+    is_launcher: bool,
+    at_work: list[Doing],
+    sole_owner: Actor | None,
+    tallies: _Tallies,
+) -> None:
+    workers = {
+        _identity(thread): doing.actor.process for doing in at_work for thread in (doing.python, doing.native) if thread
+    }
+    for thread, is_task in threads:
         tally = tallies[thread.kind, thread.frames, is_task]
         tally.count += 1
-        tally.of_launchers &= process.role in ("launcher", "helper")
+        tally.of_launchers &= is_launcher
         worker = workers.get(_identity(thread))
         tally.at_work |= worker is not None
         if owner := worker or sole_owner:
@@ -75,10 +84,12 @@ def _count_threads(process: Process, at_work: list[Doing], sole_owner: Actor | N
             tally.names[thread.name] = None
 
 
-def _latest_threads(process: Process) -> Iterator[tuple[Thread, bool]]:
-    yield from ((thread, False) for thread in (*process.python_threads, *process.native_threads))
-    waits = process.samples[-1].waits if process.samples else None
-    yield from ((task.thread, True) for task in (waits.tasks.values() if waits else ()) if task.thread.frames)
+def _latest_threads(process: Process) -> list[tuple[Thread, bool]]:
+    """With whether each is a task."""
+    threads = [(thread, False) for thread in (*process.python_threads, *process.native_threads)]
+    if process.samples and (waits := process.samples[-1].waits):
+        threads += [(task.thread, True) for task in waits.tasks.values() if task.thread.frames]
+    return threads
 
 
 def _group(kind: StackKind, stack: Stack, of_tasks: bool, tally: _Tally) -> StackGroup:
@@ -89,8 +100,8 @@ def _group(kind: StackKind, stack: Stack, of_tasks: bool, tally: _Tally) -> Stac
     return StackGroup(
         kind,
         tally.count,
-        tuple(sorted(actor.number for actor in tally.actors if actor.number is not None)),
-        tuple(actor.id for actor in tally.actors),
+        tuple(sorted([actor.ids.rank for actor in tally.actors if actor.ids.rank is not None])),
+        tuple([actor.id for actor in tally.actors]),
         shown(stack),
         not tally.at_work and (tally.of_launchers or is_idle),
         tuple(tally.names),

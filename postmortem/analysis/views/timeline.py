@@ -19,6 +19,7 @@ _Role = Literal["earlier", "first", "alike", "consequence"]
 _Restaters = dict[tuple[str, int | None], list[Actor]]
 """For a file and a line: who else has printed that line, and has no report of its own for it."""
 _MOST: dict[_Role, int] = {"earlier": 8, "first": 8, "consequence": 24}
+_TROUBLES = (Failed, GaveUp, Ended)
 _VARYING = re.compile(r"0x[0-9a-f]+|\d+")
 _LATEST_DATE = 2e11
 
@@ -26,7 +27,7 @@ _LATEST_DATE = 2e11
 def timeline(graph: Graph, explanation: Explanation, calendar: Calendar) -> tuple[Moment, ...]:
     facts = graph.all_facts
     first = _first_reports(graph, explanation)
-    rest = _troubles(fact for fact in facts.all if fact not in first)
+    rest = _troubles([fact for fact in facts.all if type(fact) in _TROUBLES and fact not in first])
     earlier = [fact for fact in (*_troubles(facts.set_aside), *rest) if _is_telling_record(fact)]
     earlier += [fact for fact in _troubles(facts.set_aside) if not fact.reporter.is_host]
     rest = [fact for fact in rest if not fact.reporter.is_host]
@@ -59,7 +60,7 @@ def _restaters(reports: Iterable[Report]) -> _Restaters:
 
 
 def _troubles(facts: Iterable[Fact]) -> list[Report]:
-    reports = (fact for fact in facts if isinstance(fact, Failed | GaveUp | Ended))
+    reports = (fact for fact in facts if isinstance(fact, _TROUBLES))
     return [fact for fact in reports if not (isinstance(fact, Ended) and fact.kind is EndKind.FINISHED)]
 
 
@@ -97,7 +98,7 @@ def _folded(reports: list[Report], role: _Role, lead: Fact | None) -> list[list[
     stamped = [group for group in groups if group[0].basis.time.is_exact]
     in_order = iter(sorted(stamped, key=lambda group: group[0].basis.time.seconds or 0))
     groups = [next(in_order) if group[0].basis.time.is_exact else group for group in groups]
-    groups = [sorted(group, key=lambda report: report is not lead) for group in groups]
+    groups = [sorted(group, key=lambda report: report is not lead) if lead else group for group in groups]
     groups.sort(key=lambda group: group[0] is not lead)
     return groups[-_MOST[role] :] if role == "earlier" else groups[: _MOST[role]]
 

@@ -29,14 +29,15 @@ class IdentityIndex:
 
     def __init__(self) -> None:
         self._statements: dict[Hashable, set[ProcessIds]] = {}
+        self._unfiled: list[ProcessIds] = []
         self._completed: dict[ProcessIds, ProcessIds] = {}
 
     def learn(self, who: ProcessIds) -> None:
-        self._completed.clear()
-        for key in _keys(who):
-            self._statements.setdefault(key, set()).add(who)
+        self._unfiled.append(who)
 
     def complete(self, who: ProcessIds) -> ProcessIds:
+        if self._unfiled:
+            self._file()
         if not self._statements:
             return who
         if who not in self._completed:
@@ -45,6 +46,14 @@ class IdentityIndex:
                 known, grown = grown, self._grow(grown)
             self._completed[who] = grown
         return self._completed[who]
+
+    def _file(self) -> None:
+        """Not before it is asked, which for a folder of captures alone it never is."""
+        self._completed.clear()
+        for who in self._unfiled:
+            for key in _keys(who):
+                self._statements.setdefault(key, set()).add(who)
+        self._unfiled.clear()
 
     def _grow(self, who: ProcessIds) -> ProcessIds:
         for key in _keys(who):

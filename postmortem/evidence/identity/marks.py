@@ -1,7 +1,6 @@
 """What a process's stacks and command line show of its part in the job."""
 
 import re
-from collections.abc import Iterator
 
 from postmortem.activity.roles import fork_in, own_index_of, role_in, role_of_command
 from postmortem.knowledge.framework import Mark, Role
@@ -12,11 +11,13 @@ from postmortem.model.stacks import Thread
 _PYTHON_COMMAND = re.compile(r"python|\.py\b|^pt_|^(ray|vllm|sglang)::", re.IGNORECASE)
 
 
-def marked(process: Process, mark: Mark) -> Iterator[tuple[Thread, int]]:
+def marked(process: Process, mark: Mark) -> list[tuple[Thread, int]]:
     """Each thread that has `mark` among its own frames, not those from before a fork, and where."""
+    found = []
     for thread in process.python_threads:
         if (index := own_index_of(thread.frames, mark)) is not None:
-            yield thread, index
+            found.append((thread, index))
+    return found
 
 
 def whole_number(text: str | None) -> int | None:

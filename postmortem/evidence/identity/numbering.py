@@ -142,9 +142,10 @@ def _add_absent(job: Job, parents: dict[Process, Process], one_host: bool) -> No
     """List the ranks that no process stands for: gone where we searched their host, not tried elsewhere."""
     if not job.world_size or any(rank.number is None for rank in job.ranks):
         return
+    absent = sorted(set(range(job.world_size)) - {rank.number for rank in job.ranks})
     searched = {capture.host: capture.source for capture in job.captures if capture.whole_host}
     hosts: dict[int, str] = {}
-    for rank in job.ranks:
+    for rank in job.ranks if absent else ():
         who = rank.process.who
         if who.host is None or who.host not in searched or rank.number is None:
             continue
@@ -155,7 +156,7 @@ def _add_absent(job: Job, parents: dict[Process, Process], one_host: bool) -> No
         if size and who.local_rank is not None:
             first = rank.number - who.local_rank
             hosts.update(dict.fromkeys(range(first, first + size), who.host))
-    for number in sorted(set(range(job.world_size)) - {rank.number for rank in job.ranks}):
+    for number in absent:
         host = hosts.get(number)
         source = searched[host] if host else Source("the job's size")
         process = Process(ProcessIds(host=host, rank=number), source, status="gone" if host else "not-tried")

@@ -52,13 +52,19 @@ def _sole_rank(process: Process, thread: Thread | None, parent: Process | None, 
 
 
 def _results(process: Process, of_processes: bool) -> dict[int, PoolResult]:
-    results = [result for sample in process.samples for result in sample.pool_results]
-    return {result.index: result for result in results if result.of_processes == of_processes}
+    return {
+        result.index: result
+        for sample in process.samples
+        for result in sample.pool_results
+        if result.of_processes == of_processes
+    }
 
 
 def _replica_threads(process: Process) -> dict[int, Thread]:
     """The pool's threads by replica: those at work, and those whose replica has ended."""
-    working = list(marked(process, torch_xla.REPLICA))
+    working = marked(process, torch_xla.REPLICA)
+    if not working:
+        return {}
     threads: dict[int, Thread] = {}
     pools = set()
     for thread, index in working:

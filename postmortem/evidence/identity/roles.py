@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -35,6 +37,8 @@ def _assign(root: Process) -> None:
             _assign_by_place(process, rank_above, own_variables)
         if process.role in ("loader", "helper", "driver", "actor"):
             process.who = replace(process.who, rank=None, local_rank=None)
+        if not process.children:
+            continue
         shared = _inherited_by_several(process)
         above = process if process.role in ("rank", "driver", "actor") else rank_above
         pending += [(child, above, _rank_variable(child) not in shared) for child in process.children]
@@ -42,8 +46,8 @@ def _assign(root: Process) -> None:
 
 def _assign_by_title(process: Process) -> bool:
     """A driver or an actor that has peers is a rank."""
-    titled = None if evident_role(process) in ("loader", "helper") else titled_role(process)
-    if titled is None:
+    titled = titled_role(process)
+    if titled is None or evident_role(process) in ("loader", "helper"):
         return False
     process.role, process.title = titled
     if process.role == "actor":
@@ -79,7 +83,7 @@ def _only_launches(process: Process) -> bool:
     """Whether a process that shows no role of its own is there just to start the ranks below it."""
     if not runs_python(process):
         return True
-    if process.who.rank is not None or not process.children or any(marked(process, torch_xla.POOL_OWNER)):
+    if process.who.rank is not None or not process.children or marked(process, torch_xla.POOL_OWNER):
         return False
     workers = [child for child in with_descendants(process)[1:] if runs_python(child) and evident_role(child) is None]
     if any(child.who.rank is not None for child in workers):
@@ -90,7 +94,7 @@ def _only_launches(process: Process) -> bool:
     if _rank_variable(process) is not None:
         return False
     return any(_rank_variable(child) is not None for child in workers) or (
-        len(workers) > 1 and any(any(marked(process, mark)) for mark in python.WAITS_FOR_CHILDREN)
+        len(workers) > 1 and any(marked(process, mark) for mark in python.WAITS_FOR_CHILDREN)
     )
 
 
@@ -106,7 +110,7 @@ def _is_another_rank(process: Process, above: Process) -> bool:
 
 def _rank_variable(process: Process) -> tuple[RankVariable, int] | None:
     for variables in RANK_VARIABLES:
-        if (rank := whole_number(process.environment.get(variables.rank))) is not None:
+        if (text := process.environment.get(variables.rank)) and (rank := whole_number(text)) is not None:
             return variables, rank
     return None
 
@@ -127,28 +131,42 @@ def _number(process: Process, trust_environment: bool) -> None:
     environment, command = process.environment, process.command or ""
     local_ranks = [
         number_in_frame(process, torch_xla.POOL_OWNER, "local_rank"),
-        *(whole_number(environment.get(name)) for name in LOCAL_RANK_VARIABLES),
+        _first_number(environment, LOCAL_RANK_VARIABLES),
         number_in_frame(process, torch.SPAWNED_RANK, "i"),
-        *map(int, _LOCAL_RANK_ARGUMENT.findall(command)),
+        _argument(_LOCAL_RANK_ARGUMENT, command),
     ]
-    nodes = [whole_number(environment.get(name)) for name in NODE_VARIABLES]
-    process.who = merged(process.who, ProcessIds(local_rank=_first(local_ranks), node=_first(nodes)))
+    node = _first_number(environment, NODE_VARIABLES)
+    process.who = merged(process.who, ProcessIds(local_rank=_first(local_ranks), node=node))
 
     variable = _rank_variable(process)
-    if variable and trust_environment and not any(marked(process, torch_xla.POOL_OWNER)):
+    if variable and trust_environment and not marked(process, torch_xla.POOL_OWNER):
         names, rank = variable
         if process.who.rank is None and not _spawned_below_task(process, names):
             process.who, process.origin = replace(process.who, rank=rank), f"${names.rank}"
         if process.who.rank == rank:
             process.world_size = process.world_size or whole_number(environment.get(names.size))
-    elif process.who.rank is None and not any(marked(process, torch.SPAWNED_RANK)):
-        for argument in _RANK_ARGUMENT.findall(command)[:1]:
-            process.who, process.origin = replace(process.who, rank=int(argument)), "its command line"
+    elif process.who.rank is None and not marked(process, torch.SPAWNED_RANK):
+        argument = _argument(_RANK_ARGUMENT, command)
+        if argument is not None:
+            process.who, process.origin = replace(process.who, rank=argument), "its command line"
 
 
 def _spawned_below_task(process: Process, names: RankVariable) -> bool:
     """Whether a scheduler's task number is that of the process which spawned this one."""
-    return names.rank != "RANK" and ("LOCAL_RANK" in process.environment or any(marked(process, torch.SPAWNED_RANK)))
+    return names.rank != "RANK" and ("LOCAL_RANK" in process.environment or bool(marked(process, torch.SPAWNED_RANK)))
+
+
+@lru_cache(maxsize=256)
+def _argument(pattern: re.Pattern[str], command: str) -> int | None:
+    found = pattern.search(command)
+    return int(found[1]) if found else None
+
+
+def _first_number(environment: Mapping[str, str], names: Iterable[str]) -> int | None:
+    for name in names:
+        if name in environment and (number := whole_number(environment[name])) is not None:
+            return number
+    return None
 
 
 def _first(values: list[int | None]) -> int | None:

@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import IO, NamedTuple, NoReturn
 
 from postmortem.evidence.reading.indexed import parse_capture
-from postmortem.evidence.reading.interning import pickled, share
 from postmortem.evidence.reading.parsing import parse_entry
 from postmortem.evidence.reading.walk import InputFile
 from postmortem.model.findings import ParsedFile
@@ -115,7 +114,7 @@ def _serve(batches: list[list[InputFile]], verbatim: bool, pipe: int, inherited:
             os.close(descriptor)
         with os.fdopen(pipe, "wb") as results:
             for batch in batches:
-                results.write(pickled(list(_parse(batch, verbatim))))
+                results.write(pickle.dumps(list(_parse(batch, verbatim)), pickle.HIGHEST_PROTOCOL))
                 results.flush()
     finally:
         os._exit(0)
@@ -127,4 +126,4 @@ def _receive(worker: _Worker) -> list[ParsedFile] | None:
         batch: list[ParsedFile] = pickle.load(worker.results)
     except (EOFError, pickle.UnpicklingError):
         return None
-    return share(batch)
+    return batch

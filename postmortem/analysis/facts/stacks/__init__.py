@@ -1,6 +1,7 @@
 """What each rank is doing, from the samples of its process: stacks, system calls and variables."""
 
 from collections.abc import Iterator
+from itertools import starmap, takewhile
 
 from msgspec.structs import replace
 
@@ -10,23 +11,36 @@ from postmortem.analysis.facts.actors import Actors
 from postmortem.analysis.facts.outline import JobOutline
 from postmortem.analysis.facts.stacks import blockers, counters
 from postmortem.analysis.facts.stacks.output import output_by_rank
-from postmortem.analysis.facts.stacks.rank_doing import doing_of
+from postmortem.analysis.facts.stacks.rank_doing import doing_of, doing_without_threads
 from postmortem.analysis.facts.stacks.thread_activity import activity_of
 from postmortem.analysis.facts.stacks.threads import RankSamples, main_thread, samples_of
 from postmortem.knowledge.acts import Act
-from postmortem.model.facts import Basis, Doing, Fact
-from postmortem.model.job import Job
+from postmortem.model.facts import Actor, Basis, Doing, Fact
+from postmortem.model.job import Job, Rank
 
 _WITNESSES = 16
 """How many of the ranks that have arrived are searched for threads that all ranks have."""
 
 
 def facts(job: Job, actors: Actors, outline: JobOutline) -> Iterator[Fact]:
-    sampled = [samples_of(actor, actor.rank, outline) for actor in outline.ranks if actor.rank]
+    ranks = [(actor, actor.rank) for actor in outline.ranks if actor.rank]
+    if not job.captures and (unsampled := _all_without_threads(ranks)) is not None:
+        yield from (doing for doing in unsampled if doing.history)
+    else:
+        yield from _of_ranks(job, [samples_of(actor, rank, outline) for actor, rank in ranks], outline)
+    yield from _other_processes(job, actors)
+
+
+def _all_without_threads(ranks: list[tuple[Actor, Rank]]) -> list[Doing] | None:
+    doings = list(takewhile(bool, starmap(doing_without_threads, ranks)))
+    return list(filter(None, doings)) if len(doings) == len(ranks) else None
+
+
+def _of_ranks(job: Job, sampled: list[RankSamples], outline: JobOutline) -> Iterator[Fact]:
     doings = [doing_of(samples, outline) for samples in sampled]
     if outputs := output_by_rank(job, outline.ranks):
         doings = [replace(doing, output=outputs.get(doing.actor)) for doing in doings]
-    if any(max(counters.in_flight(samples), default=0) for samples in sampled):
+    if any(any(counters.in_flight(samples)) for samples in sampled):
         doings = [_by_its_device(doing, samples) for samples, doing in zip(sampled, doings, strict=True)]
     if all(idle_loop_in(doing.stack) for doing in doings):  # the ranks of a server meet to share that there is no work
         doings = [replace(doing, activity=idle_loop_in(doing.stack) or doing.activity) for doing in doings]
@@ -37,7 +51,6 @@ def facts(job: Job, actors: Actors, outline: JobOutline) -> Iterator[Fact]:
         if doing.is_seen or doing.history:
             yield with_blocker(doing, samples, harmless, job)
             yield from counters.facts(samples, doing, job.code)
-    yield from _other_processes(job, actors)
 
 
 def _by_its_device(doing: Doing, samples: RankSamples) -> Doing:

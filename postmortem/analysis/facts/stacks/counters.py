@@ -20,8 +20,9 @@ def facts(samples: RankSamples, doing: Doing, code: Code) -> Iterator[Fact]:
     for counters in samples.last.sample.counters[:1]:
         basis = replace(doing.basis, source=counters.source)
         yield from _shapes(samples, basis)
-        yield from _programs(samples, basis)
-        yield from _compiles(samples, basis)
+        if any(each.metrics for thread in samples.history for each in thread.sample.counters):
+            yield from _programs(samples, basis)
+            yield from _compiles(samples, basis)
         if counters.queue and not samples.shares_its_process:
             yield InFlight(samples.actor, basis, counters.queue)
     if doing.is_moving and (advanced := next(changed_numbers(samples, doing.basis, code), None)):
@@ -30,9 +31,10 @@ def facts(samples: RankSamples, doing: Doing, code: Code) -> Iterator[Fact]:
 
 def in_flight(samples: RankSamples) -> set[int]:
     """Each count of unfinished programs that its last two samples gave."""
-    readings = [counters for thread in samples.history[-2:] for counters in thread.sample.counters]
-    counts = (each.queue.in_flight for each in readings if each.queue and not samples.shares_its_process)
-    return {count for count in counts if count is not None}
+    queues = [each.queue for thread in samples.history[-2:] for each in thread.sample.counters if each.queue]
+    if not queues or samples.shares_its_process:
+        return set()
+    return {queue.in_flight for queue in queues if queue.in_flight is not None}
 
 
 def _unfinished_shapes(samples: RankSamples, basis: Basis) -> Iterator[Value]:

@@ -1,11 +1,10 @@
 """Whether a rank moves, by all of its samples."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
-from postmortem.activity.blocks import Code, enclosing
+from postmortem.activity.blocks import Code, loop_targets
 from postmortem.activity.classify import Activity
-from postmortem.activity.frames import Frame
 from postmortem.activity.movement import (
     Variable,
     WorkPosition,
@@ -50,14 +49,22 @@ def metrics(sample: Sample) -> dict[str, int]:
     return {name: value for counters in sample.counters for name, value in counters.metrics.items()}
 
 
-def numbers_of(thread: ThreadSample) -> Mapping[int, Mapping[str, int]]:
-    if not (thread.sample.counters or (thread.python and thread.python.locals)):
-        return {}
-    return {index: numbers for index in range(len(thread.frames)) if (numbers := thread.numbers_in(index))}
+class FrameNumbers(Mapping[int, Mapping[str, int]]):
+    """The whole numbers of a thread's frames. They are picked out when asked for, which is for few ranks."""
 
+    def __init__(self, thread: ThreadSample) -> None:
+        self._thread = thread
 
-def _loop_targets(frame: Frame, code: Code) -> list[str]:
-    return [name for header in enclosing(frame, code) for name in header.targets]
+    def __getitem__(self, index: int) -> Mapping[str, int]:
+        if 0 <= index < len(self._thread.frames) and (numbers := self._thread.numbers_in(index)):
+            return numbers
+        raise KeyError(index)
+
+    def __iter__(self) -> Iterator[int]:
+        return filter(self._thread.numbers_in, range(len(self._thread.frames)))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 def turns(thread: ThreadSample, code: Code, by_name: bool = True) -> dict[Variable, int]:
@@ -67,7 +74,7 @@ def turns(thread: ThreadSample, code: Code, by_name: bool = True) -> dict[Variab
         frame, numbers = thread.frames[index], thread.numbers_in(index)
         if not numbers:
             continue
-        targets = _loop_targets(frame, code)
+        targets = loop_targets(frame, code)
         for name in loop_counters(numbers, targets):
             if by_name or name in targets:
                 found[frame.function, name] = numbers[name]
@@ -76,12 +83,14 @@ def turns(thread: ThreadSample, code: Code, by_name: bool = True) -> dict[Variab
 
 def _position(thread: ThreadSample, code: Code) -> WorkPosition:
     is_awake = thread.is_on_cpu or bool(thread.task and thread.task.sleeping)
-    return position_of(thread.frames, thread.numbers_in, lambda frame: _loop_targets(frame, code), is_awake)
+    return position_of(thread.frames, thread.numbers_in, lambda frame: loop_targets(frame, code), is_awake)
 
 
 def is_moving(samples: RankSamples, activity: Activity, code: Code) -> bool:
     history = samples.history
     if len(history) < 2:
+        return False
+    if activity.state == "in-collective" and all(map(_is_unchanged, history, history[1:])):
         return False
     sequences = [sequence_numbers(thread.sample) for thread in history]
     pending = _groups_with_pending(history[-1].sample)
@@ -100,6 +109,19 @@ def is_moving(samples: RankSamples, activity: Activity, code: Code) -> bool:
         return _is_current(history, changes)
     # NCCL's own polling takes a good share of a CPU.
     return activity.state != "in-collective" and _works_between_waits(history)
+
+
+def _is_unchanged(before: ThreadSample, after: ThreadSample) -> bool:
+    """As most ranks of a hung job are."""
+    return _readings(before) == _readings(after)
+
+
+def _readings(thread: ThreadSample) -> object:
+    return (
+        thread.python and (thread.python.frames, thread.python.locals),
+        [(each.metrics, each.variables) for each in thread.sample.counters],
+        [(each.groups, each.communicators) for each in thread.sample.progress],
+    )
 
 
 def _groups_with_pending(sample: Sample) -> set[str]:

@@ -15,7 +15,7 @@ from postmortem.knowledge import python, torch_xla
 from postmortem.knowledge.acts import Act
 from postmortem.model.clock import Time
 from postmortem.model.events import GAVE_UP, Failure
-from postmortem.model.facts import Basis, Doing, FrameValues, Observation
+from postmortem.model.facts import Actor, Basis, Doing, FrameValues, Observation
 from postmortem.model.job import Process, Rank, Sample
 from postmortem.model.progress import TrainerState
 from postmortem.model.stacks import Thread
@@ -23,6 +23,7 @@ from postmortem.model.stacks import Thread
 _ENDED = ("Z", "X")
 _STOPPED = ("T", "t")
 _NOWHERE = ("finished", "gone", "idle")
+_NOT_SEEN = Observation(Activity.of(Act.NOT_SEEN), None, is_waiting=False, thread=None)
 
 
 def doing_of(samples: RankSamples, outline: JobOutline) -> Doing:
@@ -41,7 +42,7 @@ def doing_of(samples: RankSamples, outline: JobOutline) -> Doing:
         last.python,
         last.native,
         location=None if activity.state in _NOWHERE else location_of(last.frames or last.native_frames),
-        numbers=motion.numbers_of(last),
+        numbers=motion.FrameNumbers(last),
         awaited_from=caller.frames if caller else (),
         variables=_variables(last, caller),
         on=blocker,
@@ -52,10 +53,22 @@ def doing_of(samples: RankSamples, outline: JobOutline) -> Doing:
         is_moving=is_moving,
         is_working=work.is_working(samples, activity, is_moving, outline.code),
         is_in_a_long_call=not is_moving and work.is_in_a_long_call(samples, activity, outline.code),
-        history=tuple(_observe(thread, outline) for thread in samples.history),
+        history=tuple([_observe(thread, outline) for thread in samples.history]),
         seconds=motion.span(samples.history),
     )
     return _at_its_exception(doing, samples.rank) if activity.act in (Act.RAISED, Act.TIMED_OUT) else doing
+
+
+def doing_without_threads(actor: Actor, rank: Rank) -> Doing | None:
+    """A short cut for a rank of which there is nothing but a log, or one dump of its recorder. None for any other."""
+    process = rank.process
+    if len(process.samples) > 1 or process.status == "gone" or rank.raised or rank.result:
+        return None
+    for sample in process.samples:
+        if sample != Sample(progress=sample.progress) or any(progress.phase for progress in sample.progress):
+            return None
+    basis = Basis(process.source, Time(process.source.file, process.source.line), is_sampled=True)
+    return Doing(actor, basis, _NOT_SEEN.activity, history=(_NOT_SEEN,) if process.samples else ())
 
 
 def _basis(last: ThreadSample, process: Process) -> Basis:
@@ -77,9 +90,11 @@ def _waiting_main_thread(samples: RankSamples) -> ThreadSample | None:
 
 def _variables(own: ThreadSample, caller: ThreadSample | None) -> FrameValues | None:
     stored = own.sample.variables
+    if stored is None:
+        return None
     threads = filter(None, (own, caller))
     keys = [(each.python and each.python.pthread) or (each.task and each.task.pthread) or 0 for each in threads]
-    if stored is None or not any(key in stored.values or key in stored.trainers for key in keys):
+    if not any(key in stored.values or key in stored.trainers for key in keys):
         return None
     by_function = {function: values for key in keys for function, values in stored.values.get(key, {}).items()}
     return FrameValues(stored.source, by_function, stored.trainers.get(keys[-1], TrainerState()))
@@ -125,7 +140,7 @@ def _of_process(samples: RankSamples, on_stack: Activity) -> Activity | None:
     letter = states[-1].state[:1] if states else ""
     if samples.rank.process.status == "gone" or (letter in _ENDED and not samples.last.frames):
         return Activity.of(Act.GONE)
-    if states and all(state.state[:1] in _STOPPED for state in states[-2:]):
+    if letter in _STOPPED and all(state.state[:1] in _STOPPED for state in states[-2:]):
         tracer = states[-1].tracer
         return Activity.of(Act.TRACED, target=str(tracer)) if tracer else Activity.of(Act.STOPPED)
     if letter == "D" and on_stack.act is Act.NOT_SEEN:
@@ -157,8 +172,11 @@ def _has_left_pool(rank: Rank, thread: ThreadSample) -> bool:
 
 
 def _collective_under_way(process: Process) -> str:
-    activities = (read_native(thread.frames) for thread in process.native_threads)
-    return next((each.name for each in activities if each and each.state == "in-collective" and each.name), "")
+    for thread in process.native_threads:
+        activity = read_native(thread.frames)
+        if activity and activity.state == "in-collective" and activity.name:
+            return activity.name
+    return ""
 
 
 def _was_seen_alive(process: Process) -> bool:

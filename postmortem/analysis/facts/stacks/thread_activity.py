@@ -25,6 +25,12 @@ _LINES_OF_A_POLL = 8
 
 def activity_of(thread: ThreadSample, code: Code, is_lazy: bool) -> Activity:
     """`is_lazy`: whether any line of this job may block on its device, as under XLA."""
+    if is_lazy not in thread.activities:
+        thread.activities[is_lazy] = _activity_of(thread, code, is_lazy)
+    return thread.activities[is_lazy]
+
+
+def _activity_of(thread: ThreadSample, code: Code, is_lazy: bool) -> Activity:
     calls = read_python(thread.frames)
     inner = _innermost_call(thread, calls) or _bare_line(thread, code, is_lazy)
     if inner.act is Act.THREAD_LOCK and not thread.frames and _is_python_lock(thread.native_frames):

@@ -1,8 +1,9 @@
 """One thread at one moment, as each tool saw it."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from postmortem.activity.classify import Activity, native_call
 from postmortem.activity.frames import Stack
@@ -15,11 +16,18 @@ from postmortem.model.stacks import Thread
 from postmortem.model.system import Task
 
 
+@lru_cache(maxsize=1 << 14)
+def _native_among(stack: Stack) -> Stack:
+    return tuple(frame for frame in stack if frame.native)
+
+
 class ThreadSample(Struct, frozen=True):
     sample: Sample
     python: Thread | None = None
     native: Thread | None = None
     task: Task | None = None
+    activities: dict[bool, Activity] = field(default_factory=dict)
+    """What `activity_of` has answered."""
 
     @property
     def frames(self) -> Stack:
@@ -29,7 +37,7 @@ class ThreadSample(Struct, frozen=True):
     def native_frames(self) -> Stack:
         if self.native:
             return self.native.frames
-        return tuple(frame for frame in self.frames if frame.native)
+        return _native_among(self.frames)
 
     @property
     def tid(self) -> int | None:
@@ -37,7 +45,8 @@ class ThreadSample(Struct, frozen=True):
 
     @property
     def source(self) -> Source | None:
-        return next((part.source for part in (self.python, self.native, self.sample.state) if part), None)
+        part = self.python or self.native or self.sample.state
+        return part.source if part else None
 
     @property
     def is_on_cpu(self) -> bool:

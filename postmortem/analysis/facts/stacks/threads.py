@@ -1,6 +1,7 @@
 """Picks out of each sample the thread that does a rank's work."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +16,9 @@ from postmortem.knowledge.acts import State
 from postmortem.model.facts import Actor
 from postmortem.model.job import Process, Rank, Sample
 from postmortem.model.stacks import Thread
+from postmortem.model.system import Task
 
+_Thread = TypeVar("_Thread", Thread, Task)
 _MOST_EARLIER_SAMPLES = 12
 _WORTH_FOLLOWING: tuple[State, ...] = ("compiling", "in-collective", "waiting-for-device")
 
@@ -35,6 +38,8 @@ class RankSamples(Struct, frozen=True):
 
 def current_samples(samples: list[Sample]) -> list[Sample]:
     """Those that speak of the present: the last capture's, and earlier ones only if it has but one."""
+    if len(samples) < 2 or samples[0].capture == samples[-1].capture is not None:
+        return samples
     last = [sample for sample in samples if sample.capture == samples[-1].capture]
     if len(last) > 1:
         return last
@@ -56,9 +61,10 @@ def _working_thread(rank: Rank, sample: Sample, outline: JobOutline) -> ThreadSa
     if rank.replica is not None:
         return thread_by_id(sample, rank.thread)
     main = _with_autograd_thread(main_thread(rank.process, sample))
-    if state_of(main) == "idle" and rank.process.role == "rank":
+    state = state_of(main)
+    if state == "idle" and rank.process.role == "rank":
         return _thread_in_a_call(main, state_of) or main
-    if len(sample.python) == 1 or state_of(main) not in ("waiting", "unknown"):
+    if len(sample.python) == 1 or state not in ("waiting", "unknown"):
         return main
     for others, states in _stand_ins(main, outline.runtime.is_lazy):
         first_in = {state_of(other): other for other in reversed(others)}
@@ -85,7 +91,7 @@ def _with_autograd_thread(main: ThreadSample) -> ThreadSample:
         if other.python and other.python is not main.python and _is_autograd_thread(other):
             shifted = {index + len(other.frames): names for index, names in main.python.locals.items()}
             whole = replace(other.python, frames=other.frames + main.frames, locals={**other.python.locals, **shifted})
-            return replace(other, python=whole)
+            return ThreadSample(other.sample, whole, other.native, other.task)
     return main
 
 
@@ -108,6 +114,8 @@ def _stand_ins(main: ThreadSample, is_lazy: bool) -> list[tuple[list[ThreadSampl
 
 def _fullest(history: list[ThreadSample]) -> ThreadSample:
     last = history[-1]
+    if len(history) == 1 or (last.python and last.native):
+        return last
     in_python = next((thread.python for thread in reversed(history) if thread.python), None)
     frames = in_python and in_python.frames
     alike = (thread for thread in reversed(history) if not thread.python or thread.frames == frames)
@@ -119,20 +127,20 @@ def thread_by_id(sample: Sample, key: int | None, in_python: Thread | None = Non
     """The thread whose tid or pthread id is `key`."""
     if key is None:
         return ThreadSample(sample, in_python)
-    in_python = in_python or _find(sample.python, {key})
-    keys = {key, in_python.tid, in_python.pthread} if in_python else {key}
+    in_python = in_python or _find(sample.python, (key,))
+    keys = (key, in_python.tid, in_python.pthread) if in_python else (key,)
     native = _find(sample.native, keys)
-    keys = (keys | {native.tid} if native else keys) - {None, 0}
-    tasks = sample.state.tasks if sample.state else ()
-    task = next((task for task in tasks if task.tid in keys or task.pthread in keys), None)
+    task = _find(sample.state.tasks, (*keys, native.tid if native else None)) if sample.state else None
     if task and not native:
-        native = _find(sample.native, {task.tid})
+        native = _find(sample.native, (task.tid,))
     return ThreadSample(sample, in_python, native, task)
 
 
-def _find(threads: list[Thread], keys: Set[int | None]) -> Thread | None:
-    ids = keys - {None, 0}
-    return next((thread for thread in threads if thread.tid in ids or thread.pthread in ids), None)
+def _find(threads: Sequence[_Thread], keys: tuple[int | None, ...]) -> _Thread | None:
+    for thread in threads:
+        if (thread.tid and thread.tid in keys) or (thread.pthread and thread.pthread in keys):
+            return thread
+    return None
 
 
 def main_thread(process: Process, sample: Sample) -> ThreadSample:
@@ -145,8 +153,10 @@ def main_thread(process: Process, sample: Sample) -> ThreadSample:
 
 
 def _python_main(sample: Sample, pid: int | None) -> Thread | None:
-    named = (thread for thread in sample.python if thread.name == "MainThread" or (pid and thread.tid == pid))
-    return next(named, None) or next((thread for thread in sample.python if not started_as_thread(thread.frames)), None)
+    for thread in sample.python:
+        if thread.name == "MainThread" or (pid and thread.tid == pid):
+            return thread
+    return next((thread for thread in sample.python if not started_as_thread(thread.frames)), None)
 
 
 def _native_main(sample: Sample) -> Thread:
