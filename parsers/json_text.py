@@ -17,7 +17,8 @@ _decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decode
 
 def decoded(data: bytes, kind: type[_Value]) -> _Value:
     """Raises `ValueError` for what is cut off, garbled or not of that type."""
-    if b"\\" in data:
-        data = _ESCAPE.sub(lambda found: found[1] or rb"\ufffd", data)
-    value: _Value = _decoder(kind).decode(data)
+    try:
+        value: _Value = _decoder(kind).decode(data)
+    except msgspec.DecodeError:
+        value = _decoder(kind).decode(_ESCAPE.sub(lambda found: found[1] or rb"\ufffd", data))
     return value

@@ -71,7 +71,7 @@ class ProcessTable:
 
     def _find(self, who: ProcessIds, dump: StackDump | None) -> Process | None:
         by_rank = self._by_rank.get(who.rank) if who.rank is not None else None
-        if by_rank and (who.pid is None or by_rank.who.pid in (None, who.pid)):
+        if who.pid is None or (by_rank and by_rank.who.pid in (None, who.pid)):
             return by_rank
         return next(
             (
@@ -116,7 +116,7 @@ class ProcessTable:
             add_to_sample(process, process.samples[-1], finding)
             return
         # What we captured ourselves is the last word, so that a paste or a log's stack goes before it.
-        loose = sum(sample.capture is None for sample in process.samples)
+        loose = [sample.capture for sample in process.samples].count(None)
         if not loose or not has_room_for(process.samples[loose - 1], finding):
             process.samples.insert(loose, Sample())
             loose += 1

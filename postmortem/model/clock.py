@@ -59,7 +59,7 @@ def before(a: Time, b: Time) -> bool:
     """Whether `a` is shown to have come before `b`. Where the order is unknown, neither is before the other."""
     same_file = a.file is not None and a.file == b.file
     gap = seconds_between(a, b)
-    if gap is not None and abs(gap) > _margin(a, b, same_file):
+    if gap and abs(gap) > _margin(a, b, same_file):
         earlier = a if gap > 0 else b
         if earlier.is_exact or same_file:
             return earlier is a

@@ -118,9 +118,11 @@ class Event(Struct, frozen=True):
         """Whether it surely ended its process. A caught exception's traceback starts at its handler, not at the top."""
         if self.context:
             return self.context not in (TracebackContext.IGNORED, TracebackContext.THREAD, TracebackContext.LOGGED)
-        if self.reporter is Reporter.SELF and self.level[:1] in ("W", "I", "D"):
+        if self.reporter is not Reporter.SELF:
+            return True
+        if self.level.startswith(("W", "I", "D")):
             return False
-        if isinstance(self, Crash) or self.reporter is not Reporter.SELF or self.level == "F":
+        if isinstance(self, Crash) or self.level == "F":
             return True
         if not self.frames:
             return False

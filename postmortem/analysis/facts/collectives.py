@@ -21,7 +21,9 @@ class _Reading(Struct, frozen=True):
 
 
 def facts(job: Job, actors: Actors, outline: JobOutline) -> Iterator[Fact]:
-    samples = (sample for rank in job.ranks for sample in rank.process.samples)
+    samples = [sample for rank in job.ranks for sample in rank.process.samples]
+    if not any(map(_has_groups, samples)):
+        return
     read_live = any(sample.capture is not None and _has_groups(sample) for sample in samples)
     latest = {actor: _latest_readings(actor.rank, read_live) if actor.rank else [] for actor in outline.ranks}
     reached = [fact for actor, readings in latest.items() for each in readings for fact in _reached(actor, each)]

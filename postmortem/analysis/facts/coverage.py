@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 from postmortem.analysis.facts.actors import Actors, ranks_in
 from postmortem.analysis.facts.outline import JobOutline
@@ -30,17 +31,21 @@ class _Logs:
     def __init__(self, job: Job, outline: JobOutline, reports: list[Event]) -> None:
         self._outline = outline
         self._by_rank: dict[int | None, list[Event]] = defaultdict(list)
-        for event in (*job.events, *job.earlier_events):
-            self._by_rank[event.who.rank].append(event)
         self._reports_of: dict[int | None, list[Event]] = defaultdict(list)
         self._reports_in: dict[str, list[Event]] = defaultdict(list)
         for report in reports:
             self._reports_of[report.who.rank].append(report)
             self._reports_in[report.source.file].append(report)
+        for event in (*job.events, *job.earlier_events):
+            if event.who.rank not in self._reports_of:
+                self._by_rank[event.who.rank].append(event)
         launchers = [event for event in job.events if event.reporter.is_launcher]
         self._ended = {event.source.file for event in launchers if isinstance(event, TROUBLE)}
         self._shared_report = self._report_in_shared_file({event.source.file for event in launchers})
-        self._flaw_of_files = next(filter(None, map(self._flaw_of_file, self._reports_in)), None)
+
+    @cached_property
+    def _flaw_of_files(self) -> CoverageFlaw | None:
+        return next(filter(None, map(self._flaw_of_file, self._reports_in)), None)
 
     def coverage(self, actor: Actor, rank: int) -> Covered | None:
         if reports := self._reports_of.get(rank):
@@ -51,6 +56,8 @@ class _Logs:
 
     def _shows_no_timeout(self, reports: list[Event]) -> bool:
         """Whether a rank only tells of its peers' timeout, or came late and found them gone."""
+        if isinstance(reports[0], Timeout):
+            return False
         if all(isinstance(report, LostPeer) and report.frames for report in reports):
             return self._outline.size_is_stated
         return all(isinstance(report, DumpSignal) for report in reports)

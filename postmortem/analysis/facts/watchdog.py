@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -28,10 +29,7 @@ class _Standing(Struct):
     """The oldest operation that timed out."""
     counters: CollectiveWait | None = None
     lines: list[CollectiveWait] = field(default_factory=list)
-
-    @property
-    def place(self) -> int | None:
-        return next((line.placement.group_rank for line in self.lines if line.placement.group_rank is not None), None)
+    place: int | None = None
 
 
 def facts(job: Job, actors: Actors, outline: JobOutline) -> Iterator[Reached]:
@@ -65,6 +63,8 @@ def _timed_out(job: Job, actors: Actors, outline: JobOutline) -> Iterator[Reache
 
 def _by_group(lines: list[CollectiveWait]) -> list[_Standing]:
     """The line that describes an operation names no group. The line with its number and the group's counters does."""
+    if len(lines) == 1:
+        return [_add(_Standing(lines[0].placement.group), lines[0])]
     labelled: dict[tuple[int | None, int | None], set[str]] = defaultdict(set)
     for line in lines:
         if line.placement.group and line.seq is not None:
@@ -79,16 +79,22 @@ def _by_group(lines: list[CollectiveWait]) -> list[_Standing]:
     return list(standings.values())
 
 
-def _add(standing: _Standing, line: CollectiveWait) -> None:
+def _add(standing: _Standing, line: CollectiveWait) -> _Standing:
     standing.lines.append(line)
+    if standing.place is None:
+        standing.place = line.placement.group_rank
     if line.enqueued is not None and standing.counters is None:
         standing.counters = line
     if isinstance(line, Timeout) and line.op and standing.work is None:
         standing.work = line
+    return standing
 
 
 def _may_be_default(standings: list[tuple[Actor, _Standing]], job: Job, outline: JobOutline) -> bool:
     """Whether the lines that name no group are of the default one: nothing shows any other, and their ranks fit it."""
+    unlabelled = [(actor, standing) for actor, standing in standings if standing.label is None]
+    if not unlabelled:
+        return False
     names = {_name_and_description(standing.label)[0] for _, standing in standings if standing.label}
     samples = (sample for rank in job.ranks for sample in rank.process.samples[-1:])
     names.update(
@@ -98,7 +104,6 @@ def _may_be_default(standings: list[tuple[Actor, _Standing]], job: Job, outline:
         for group in progress.groups
         if not progress.only_launches
     )
-    unlabelled = [(actor, standing) for actor, standing in standings if standing.label is None]
     sizes = {_size_by_gather(standing.work) for _, standing in unlabelled} - {None}
     fits = all(standing.place in (None, actor.number) for actor, standing in unlabelled)
     return fits and names <= {torch.DEFAULT_GROUP} and all((size or 0) >= outline.size for size in sizes)
@@ -114,6 +119,7 @@ def _ambiguous_labels(standings: list[tuple[Actor, _Standing]]) -> set[str | Non
     }
 
 
+@lru_cache(maxsize=256)
 def _name_and_description(label: str) -> tuple[str, str]:
     found = _GROUP_LABEL.match(label)
     name, description = (found["name"], found["description"] or "") if found else (label, "")

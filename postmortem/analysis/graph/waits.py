@@ -95,9 +95,9 @@ class Waits:
 
         Such a rank's host thread may have stopped, or it may just have read a result that the others did not.
         """
-        found = []
+        found, entered = [], self._counts_entered
         for op in self.ops:
-            if op.group and op.seq:
+            if op.group and op.seq and len(entered[op.group.name]) > 1:
                 waiters = [actor for actor in self.waiters(op) if self.oldest_op(actor) is op]
                 counts = {actor: self._facts.reached(actor)[op.group.name].group.entered or 0 for actor in waiters}
                 usual = Counter(counts.values()).most_common(1)[0][0] if len(counts) > 2 else 0
@@ -164,11 +164,16 @@ class Waits:
 
     @cached_property
     def _furthest(self) -> dict[str, int]:
-        furthest: dict[str, int] = defaultdict(int)
+        return {name: max(counts) for name, counts in self._counts_entered.items()}
+
+    @cached_property
+    def _counts_entered(self) -> dict[str, set[int]]:
+        """For each group, the distinct counts of its members."""
+        counts: dict[str, set[int]] = defaultdict(set)
         for actor in self._pending:
             for name, fact in self._facts.reached(actor).items():
-                furthest[name] = max(furthest[name], fact.group.entered or 0)
-        return furthest
+                counts[name].add(fact.group.entered or 0)
+        return counts
 
     def _is_held_elsewhere(self, doing: Doing) -> bool:
         """Whether what matters of a rank is not the collective that it has started, but where it is now."""

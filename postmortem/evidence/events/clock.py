@@ -67,10 +67,9 @@ class JobClock:
 
     def _discount_collector(self, events: Sequence[Event]) -> None:
         """Move what has only a collector's stamp onto the job's own clock, by the nearest line that has both."""
-        placed = [event for event in events if id(event) in self._seconds]
-        both = [event for event in placed if event.collected is not None]
+        both = [event for event in events if event.collected is not None and id(event) in self._seconds]
         nearest = {event.source.file: event for event in reversed(both)}
-        for event in placed if both else ():
+        for event in (event for event in events if id(event) in self._seconds) if both else ():
             if event.collected is not None:
                 nearest[event.source.file] = event
             elif event.stamp:

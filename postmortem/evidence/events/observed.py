@@ -37,6 +37,8 @@ _ABORTING_FRAMES = (
 def observed_deaths(job: Job) -> Iterator[Event]:
     numbers = {rank.process: rank.number for rank in job.ranks if rank.replica is None}
     for process in job.processes:
+        if not (process.samples or process.fatal_signal):
+            continue
         inherited = process.who.rank if process.role == "rank" else None
         who = replace(process.who, rank=numbers.get(process, inherited))
         if process.fatal_signal:
@@ -105,9 +107,9 @@ def held_exceptions(job: Job) -> list[Event]:
     """The exceptions in the ranks' memory or recordings, read as they would be in a log. Each rank notes its own."""
     rings = {(log.who.host, log.who.pid, log.replica): log for log in job.core_logs}
     for rank in job.ranks:
-        ring = rings.get((rank.process.who.host, rank.process.who.pid, rank.replica or 0))
         raised = _held_exception(rank)
         if raised and not raised.text.startswith("SystemExit"):
+            ring = rings.get((rank.process.who.host, rank.process.who.pid, rank.replica or 0))
             rank.raised = _with_ring(settled(of_exception(raised)), ring)
     return [rank.raised for rank in job.ranks if rank.raised]
 

@@ -35,6 +35,10 @@ class IdentityIndex:
     def learn(self, who: ProcessIds) -> None:
         self._unfiled.append(who)
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self._statements or self._unfiled)
+
     def complete(self, who: ProcessIds) -> ProcessIds:
         if self._unfiled:
             self._file()

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from functools import lru_cache
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
@@ -15,7 +14,6 @@ from postmortem.model.common import Identity, ProcessIds, Source, agree, merged
 from postmortem.model.events import (
     Event,
     Member,
-    Placement,
     Wait,
 )
 from postmortem.model.job import Process
@@ -39,7 +37,7 @@ class LogRanks:
         events = _by_task(_by_group_rank([*events, *_presences(files)]))
         events = _per_file(events, _within_file)
         events = _by_sole_writer(events)
-        if _is_on_one_host(events):
+        if any(event.who.local_rank is not None for event in events) and _is_on_one_host(events):
             events = [_with(event, rank=event.who.local_rank) for event in events]
         self._events = events
         self.index = IdentityIndex()
@@ -48,7 +46,7 @@ class LogRanks:
             self.index.learn(who)
 
     def events(self) -> list[Event]:
-        return [_about(event, self.index.complete(event.who)) for event in self._events]
+        return _completed(self._events, self.index)
 
     def add_ranks(self, table: ProcessTable, events: list[Event]) -> None:
         """Make a process of each rank that is mentioned."""
@@ -60,7 +58,7 @@ class LogRanks:
         known = {process.who.rank for process in table.processes}
         # The latest mention first: an earlier attempt gave the same rank another pid.
         for event in sorted(events, key=lambda event: event.who.pid is not None)[::-1]:
-            for who in (event.who, *(ProcessIds(rank=rank) for rank in _missing(event))):
+            for who in (event.who, *map(_only_rank, _missing(event))):
                 if who.rank is not None and who.rank not in known:
                     known.add(who.rank)
                     table.process(who, event.source, "the log")
@@ -70,7 +68,7 @@ class LogRanks:
             for rank in set(range(highest if highest < _MOST_GAPS * len(numbers) else 0)) - numbers:
                 table.process(ProcessIds(rank=rank), events[0].source, "a gap between the ranks in the log")
         versions = dict(pair for event in events if isinstance(event, Member) for pair in event.versions)
-        for process in table.processes if not self._captured else ():
+        for process in table.processes if versions and not self._captured else ():
             process.versions = {**versions, **process.versions}
 
     def sizes(self, events: list[Event]) -> list[int]:
@@ -86,12 +84,20 @@ def _size_in(event: Event) -> int | None:
     return event.placement.world or expected or (nodes and local_size and nodes * local_size)
 
 
+def _only_rank(rank: int) -> ProcessIds:
+    return ProcessIds(rank=rank)
+
+
 def _missing(event: Event) -> tuple[int, ...]:
     return event.missing if isinstance(event, Wait) else ()
 
 
 def _about(event: Event, who: ProcessIds) -> Event:
     return event if who == event.who else replace(event, who=who)
+
+
+def _completed(events: list[Event], index: IdentityIndex) -> list[Event]:
+    return events if index.is_empty else [_about(event, index.complete(event.who)) for event in events]
 
 
 def _with(event: Event, rank: int | None) -> Event:
@@ -138,14 +144,10 @@ def _by_group_rank(events: list[Event]) -> list[Event]:
             return event
         if not (trusted[size is not None] or _is_default(event.placement.group or "")):
             return replace(event, missing=()) if isinstance(event, Wait) else event
-        return replace(_with(event, event.placement.group_rank), placement=_as_global(event.placement, size))
+        placement = replace(event.placement, is_global=True, world=size or event.placement.world)
+        return replace(_with(event, placement.group_rank), placement=placement)
 
     return list(map(numbered, events))
-
-
-@lru_cache(maxsize=64)
-def _as_global(placement: Placement, size: int | None) -> Placement:
-    return replace(placement, is_global=True, world=size or placement.world)
 
 
 def _numbers_agree(events: list[Event]) -> bool:
@@ -192,7 +194,7 @@ def _within_file(name: str, events: list[Event]) -> list[Event]:
     index = IdentityIndex()
     for who in {event.who for event in events if not event.reporter.is_host and _ties_numbers(event.who)}:
         index.learn(who)
-    return _by_first_rank([_about(event, index.complete(event.who)) for event in events])
+    return _by_first_rank(_completed(events, index))
 
 
 def _by_first_rank(events: list[Event]) -> list[Event]:

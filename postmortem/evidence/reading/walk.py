@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 
 from msgspec import Struct
@@ -16,6 +16,7 @@ STDIN = "-"
 MANY_CAPTURES = 64
 
 _USUAL_CAPTURE_BYTES = 200 << 10
+_DEPTH_OF_A_CAPTURE = 3
 _NEVER_EVIDENCE = frozenset({".git", "__pycache__", "__MACOSX", ".DS_Store"})
 
 
@@ -42,8 +43,29 @@ def walk(paths: Sequence[str], whole_captures: bool = False) -> Iterator[InputFi
             yield from _beneath(path, name, seen, whole_captures)
 
 
-def files_of_capture(capture: InputFile) -> Iterator[InputFile]:
-    return _beneath(capture.path, capture.name, set(), whole_captures=False)
+def files_of_capture(capture: InputFile) -> Iterable[InputFile]:
+    try:
+        return _plain_files(capture.path, capture.name, _DEPTH_OF_A_CAPTURE)
+    except OSError:
+        return _beneath(capture.path, capture.name, set(), whole_captures=False)
+
+
+def _plain_files(path: str, name: str, depth: int) -> list[InputFile]:
+    """What `_beneath` would give, with fewer system calls. It raises `OSError` at a link, or anything else unusual."""
+    files = []
+    with os.scandir(path) as listing:
+        children = {child.name: child for child in listing if not _is_left_by_a_tool(child.name)}
+    for own_name, child in sorted(children.items()):
+        whole_name = f"{name}/{printable(own_name)}"
+        if child.is_file(follow_symlinks=False):
+            files.append(InputFile(whole_name, child.path, child.stat().st_size))
+        elif depth and child.is_dir(follow_symlinks=False):
+            files += _plain_files(child.path, whole_name, depth - 1)
+        else:
+            raise OSError("it is no plain file or folder")
+    if not children:
+        raise OSError("it is empty")
+    return files
 
 
 def is_clutter(name: str) -> bool:

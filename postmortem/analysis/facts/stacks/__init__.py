@@ -1,7 +1,6 @@
 """What each rank is doing, from the samples of its process: stacks, system calls and variables."""
 
 from collections.abc import Iterator
-from itertools import starmap, takewhile
 
 from msgspec.structs import replace
 
@@ -11,12 +10,12 @@ from postmortem.analysis.facts.actors import Actors
 from postmortem.analysis.facts.outline import JobOutline
 from postmortem.analysis.facts.stacks import blockers, counters
 from postmortem.analysis.facts.stacks.output import output_by_rank
-from postmortem.analysis.facts.stacks.rank_doing import doing_of, doing_without_threads
+from postmortem.analysis.facts.stacks.rank_doing import doing_of, has_no_threads, seen_in_a_dump
 from postmortem.analysis.facts.stacks.thread_activity import activity_of
 from postmortem.analysis.facts.stacks.threads import RankSamples, main_thread, samples_of
 from postmortem.knowledge.acts import Act
-from postmortem.model.facts import Actor, Basis, Doing, Fact
-from postmortem.model.job import Job, Rank
+from postmortem.model.facts import Basis, Doing, Fact
+from postmortem.model.job import Job
 
 _WITNESSES = 16
 """How many of the ranks that have arrived are searched for threads that all ranks have."""
@@ -24,16 +23,11 @@ _WITNESSES = 16
 
 def facts(job: Job, actors: Actors, outline: JobOutline) -> Iterator[Fact]:
     ranks = [(actor, actor.rank) for actor in outline.ranks if actor.rank]
-    if not job.captures and (unsampled := _all_without_threads(ranks)) is not None:
-        yield from (doing for doing in unsampled if doing.history)
+    if all(has_no_threads(rank) for _, rank in ranks):
+        yield from (seen_in_a_dump(actor, rank) for actor, rank in ranks if rank.process.samples)
     else:
         yield from _of_ranks(job, [samples_of(actor, rank, outline) for actor, rank in ranks], outline)
     yield from _other_processes(job, actors)
-
-
-def _all_without_threads(ranks: list[tuple[Actor, Rank]]) -> list[Doing] | None:
-    doings = list(takewhile(bool, starmap(doing_without_threads, ranks)))
-    return list(filter(None, doings)) if len(doings) == len(ranks) else None
 
 
 def _of_ranks(job: Job, sampled: list[RankSamples], outline: JobOutline) -> Iterator[Fact]:

@@ -59,16 +59,20 @@ def doing_of(samples: RankSamples, outline: JobOutline) -> Doing:
     return _at_its_exception(doing, samples.rank) if activity.act in (Act.RAISED, Act.TIMED_OUT) else doing
 
 
-def doing_without_threads(actor: Actor, rank: Rank) -> Doing | None:
-    """A short cut for a rank of which there is nothing but a log, or one dump of its recorder. None for any other."""
-    process = rank.process
-    if len(process.samples) > 1 or process.status == "gone" or rank.raised or rank.result:
-        return None
-    for sample in process.samples:
-        if sample != Sample(progress=sample.progress) or any(progress.phase for progress in sample.progress):
-            return None
-    basis = Basis(process.source, Time(process.source.file, process.source.line), is_sampled=True)
-    return Doing(actor, basis, _NOT_SEEN.activity, history=(_NOT_SEEN,) if process.samples else ())
+def has_no_threads(rank: Rank) -> bool:
+    """Whether there is nothing of it but a log, or one dump of its recorder."""
+    samples = rank.process.samples
+    if len(samples) > 1 or rank.process.status == "gone" or rank.raised or rank.result:
+        return False
+    progress = samples[0].progress if samples else []
+    return not samples or (samples[0] == Sample(progress=progress) and not any(each.phase for each in progress))
+
+
+def seen_in_a_dump(actor: Actor, rank: Rank) -> Doing:
+    """What `doing_of` would give for such a rank."""
+    source = rank.process.source
+    basis = Basis(source, Time(source.file, source.line), is_sampled=True)
+    return Doing(actor, basis, _NOT_SEEN.activity, history=(_NOT_SEEN,))
 
 
 def _basis(last: ThreadSample, process: Process) -> Basis:
