@@ -26,29 +26,35 @@ _FIRST_KEPT = 4
 
 def skimmed(data: bytes) -> Iterator[bytes]:
     """Shorter pickles to try, shortest first, each with all that is unfinished and every group's last finished."""
-    # Later protocols number what they define by its position, which a cut would shift.
-    entries = min(_places(_ENTRIES, data, 0), default=len(data))
+    entries = min(_ends(_ENTRIES, data), default=len(data))
     first_key, group_key = _FIRST_KEY.search(data, entries), _GROUP_KEY.search(data, entries)
+    # Later protocols number what they define by its position, which a cut would shift.
     if not (data.startswith(b"\x80\x02") and first_key and group_key):
         return
-    start, before_id = b"(" + _reference(first_key[1]), _reference(group_key[1]) + b"K"
-    second = data.find(start, entries)
-    end = data.rfind(start, entries, _first_unfinished(data, entries))
-    ids = _places(before_id, data, second, end) if 0 < second < end else []
-    if len(ids) < _FEWEST_ENTRIES:
+    start = b"(" + _reference(first_key[1])
+    second, end = data.find(start, entries), data.rfind(start, entries, _first_unfinished(data, entries))
+    if 0 < second < end:
+        above, below = memoryview(data)[:second], memoryview(data)[end:]
+        for kept in _selections(data[second:end], start, _reference(group_key[1]) + pickle.BININT1):
+            yield b"".join([above, *kept, below])
+
+
+def _selections(finished: bytes, start: bytes, before_id: bytes) -> Iterator[list[bytes]]:
+    """Of the entries in `finished`, each of which begins with `start` and has its group's id after `before_id`."""
+    ids = _ends(before_id, finished)
+    if len(ids) < _FEWEST_ENTRIES or ids[-1] == len(finished):
         return
-    wanted = _last_of_each_group(bytes(itemgetter(*ids)(memoryview(data)[len(before_id) :])))
-    wanted.update(range(_FIRST_KEPT - 1))
-    bounds = [second, *ids, end + len(start)]
+    wanted = _last_of_each_group(bytes(itemgetter(*ids)(finished))) | set(range(_FIRST_KEPT - 1))
+    entries, bounds = finished + start, [0, *ids, len(finished) + len(start)]
     # What looks like an id or a start may be a part of some number. Then the two do not come in turns.
-    if any(data.count(start, bounds[at + step], bounds[at + step + 1]) != 1 for at in wanted for step in (0, 1)):
+    gaps = wanted | {at + 1 for at in wanted}
+    if any(entries.count(start, bounds[at], bounds[at + 1]) != 1 for at in gaps):
         return
-    kept = [data[data.rfind(start, 0, ids[at]) : data.find(start, ids[at])] for at in sorted(wanted)]
-    yield b"".join([memoryview(data)[:second], *kept, data[end:]])
-    every = data[second:end].split(start)[1:]
+    yield [entries[entries.rfind(start, 0, ids[at]) : entries.find(start, ids[at])] for at in sorted(wanted)]
+    every = finished.split(start)[1:]
     may_define = [start + entry for at, entry in enumerate(every) if at in wanted or b"q" in entry or b"r" in entry]
     if len(may_define) < len(every) == len(ids):
-        yield b"".join([data[:second], *may_define, data[end:]])
+        yield may_define
 
 
 @lru_cache(maxsize=64)
@@ -57,16 +63,18 @@ def _searcher(needle: bytes) -> BytesAhoCorasick:
     return BytesAhoCorasick([needle])
 
 
-def _places(needle: bytes, data: bytes, start: int, end: int | None = None) -> list[int]:
-    return [start + at for _, at, _ in _searcher(needle).find_matches_as_indexes(memoryview(data)[start:end])]
+def _ends(needle: bytes, data: bytes | memoryview) -> list[int]:
+    """The place after each occurrence."""
+    return list(map(itemgetter(2), _searcher(needle).find_matches_as_indexes(data)))
 
 
 def _first_unfinished(data: bytes, entries: int) -> int:
     """Gloo's entries only retire. NCCL's have a state, whose text is written out where it is first used."""
-    is_of_gloo = data.find(b"nccl", entries) < 0 and _places(b"gloo:", data, entries)
+    rest = memoryview(data)[entries:]
+    is_of_gloo = data.find(b"nccl", entries) < 0 and _ends(b"gloo:", rest)
     retired = _RETIRED_KEY.search(data, entries) if is_of_gloo else None
     marks = (_reference(retired[1]) + pickle.NEWFALSE,) if retired else _UNFINISHED
-    return min((at for mark in marks for at in _places(mark, data, entries)), default=len(data))
+    return min((entries + end - len(mark) for mark in marks for end in _ends(mark, rest)), default=len(data))
 
 
 def _reference(definition: bytes) -> bytes:
