@@ -51,6 +51,8 @@ def main() -> None:
     wanted = sys.argv[1] if len(sys.argv) > 1 else None
     if wanted == "report":
         gc.disable()  # It frees next to nothing in a report's short life, and would take a fifth of a small one's time.
+    elif wanted == "collect":
+        gc.set_threshold(50_000)
     try:
         _build(wanted)(prog_name="postmortem")
     except PostmortemError as error:

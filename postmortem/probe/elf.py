@@ -6,6 +6,7 @@ import mmap
 import os
 import struct
 import threading
+from functools import lru_cache
 from typing import Iterator, NamedTuple
 
 PT_LOAD = 1
@@ -197,10 +198,17 @@ class MappedFile(NamedTuple):
 
 def mapped_files(pid: int) -> list[MappedFile]:
     """In the order of their addresses. Raises `OSError`."""
-    files: dict[tuple[bytes, bytes], MappedFile] = {}
     with open(f"/proc/{pid}/maps", "rb") as maps:
-        rows = [line.split(None, 5) for line in maps.read().split(b"\n") if b" /" in line]
-    for span, permissions, offset, device, inode, raw_path in rows:
+        return list(_files_in(pid, b"\n".join([line for line in maps.read().split(b"\n") if b" /" in line])))
+
+
+@lru_cache(maxsize=32)
+def _files_in(pid: int, maps: bytes) -> list[MappedFile]:
+    """Each reading of a process asks again, and its libraries seldom change."""
+    files: dict[tuple[bytes, bytes], MappedFile] = {}
+    for span, permissions, offset, device, inode, raw_path in (
+        line.split(None, 5) for line in maps.split(b"\n") if line
+    ):
         file = files.get((inode, raw_path))
         if file is None:
             path = os.fsdecode(raw_path)

@@ -35,8 +35,14 @@ def side_by_side(
 
 
 def within(seconds: float, work: Callable[[], _Answer]) -> _Answer | Exception:
-    ((_, answer),) = side_by_side(lambda _: work(), [None], 1, seconds, time.monotonic() + seconds)
-    return answer
+    return meanwhile(seconds, work)()
+
+
+def meanwhile(seconds: float, work: Callable[[], _Answer]) -> Callable[[], _Answer | Exception]:
+    """Begins `work`. What it gives is to be called once, and waits for the answer."""
+    pool, deadline = _Pool(lambda _: work(), [None]), time.monotonic() + seconds
+    pool.add_worker()
+    return lambda: pool.next_answer(seconds, deadline)[1]
 
 
 class _Pool(Generic[_Item, _Answer]):

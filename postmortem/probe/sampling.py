@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from functools import partial
 from typing import Sequence
@@ -11,7 +12,7 @@ from postmortem.probe import describe, doctor, limits, memory, pyspy, python_gap
 from postmortem.probe.folder import CannotWrite, Folder
 from postmortem.probe.native.stacks import NativeStacks
 from postmortem.probe.options import OnProgress, Options, Pace
-from postmortem.probe.parallel import Abandoned, side_by_side, within
+from postmortem.probe.parallel import Abandoned, meanwhile, side_by_side, within
 from postmortem.probe.process_sample import ProcessReader, ProcessSample
 from postmortem.probe.procfs import LiveProcess
 from postmortem.probe.pyspy import encode
@@ -48,12 +49,20 @@ class Sampler:
             self._folder.set_status(process.pid, "not-tried")
             self._write_record(process, describe.describe_briefly(process))
         self._folder.save_manifest()
-        looks = self._take_samples(processes, pace)
-        self._native.take(looks, self._folder.manifest.samples - 1, last=True)
-        self.ranks = [look.process for look in looks if look.status == "seen" and not _is_helper(look)]
-        self._write_source_and_variables()
-        self._note_python_gaps()
-        self._native.write(self._on_progress)
+        with contextlib.closing(self._native):
+            self._native.prepare(processes[-1].pid)
+            looks = self._take_samples(processes, pace)
+            self.ranks = [look.process for look in looks if look.status == "seen" and not _is_helper(look)]
+            seconds = max(self._deadline - time.monotonic(), 0) + _SECONDS_FOR_A_LOOK
+            source_written = meanwhile(seconds, self._write_source_and_variables)
+            self._native.take(looks, self._folder.manifest.samples - 1, last=True)
+            self._note_python_gaps()
+            self._native.write(self._on_progress)
+        failure = source_written()
+        if isinstance(failure, CannotWrite):
+            raise failure
+        if failure:
+            self._folder.add_gap("The job's source and variables", f"reading failed: {failure!r}", "Collect again.")
 
     def _take_samples(self, processes: Sequence[LiveProcess], pace: Pace | None) -> list[ProcessSample]:
         """Returns the last looks at the processes that are still there."""

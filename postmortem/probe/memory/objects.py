@@ -33,6 +33,7 @@ class Objects:
         self.space = space
         self.layout = layout
         self._known_types = {0: ("", 0)}
+        self._known_bases: dict[int, list[str]] = {}
         self.hash: Callable[[str], int] | None = None
         """The target's hash of a name, once it is known to be right."""
 
@@ -49,7 +50,11 @@ class Objects:
 
     def type_names(self, obj: int) -> list[str]:
         """Its type's, and then those of the bases that give it its layout."""
-        return [self.space.c_string(self.space.word(kind + _TYPE_NAME)) for kind in self._types(obj)]
+        own = self.space.word(obj + 8) if obj else 0
+        if own not in self._known_bases:
+            names = [self.space.c_string(self.space.word(kind + _TYPE_NAME)) for kind in self._types(obj)]
+            self._known_bases[own] = names
+        return self._known_bases[own]
 
     def _types(self, obj: int) -> Iterator[int]:
         kind = self.space.word(obj + 8) if obj else 0
@@ -86,7 +91,7 @@ class Objects:
 
     def text(self, obj: int, most: int = 4096) -> str | None:
         """None for what is no str. A long one is cut off."""
-        if not self._flags(obj) & _STR:
+        if not self._type(obj)[1] & _STR:
             return None
         length, _, state = self.space.words(obj + 16, 3)
         width, compact, plain = state >> 2 & 7, state & 32, state & 64
@@ -155,6 +160,9 @@ class Objects:
             table = self._attributes(obj) if obj else None
             obj = self._get(*table, name) if table else 0
         return obj
+
+    def has_attributes(self, obj: int) -> bool:
+        return self._attributes(obj) is not None
 
     def attributes(self, obj: int) -> list[tuple[int, int]]:
         """Each name that was set on an instance, with its value."""

@@ -114,7 +114,10 @@ class Space:
         return int.from_bytes(self.read(address, size), "little", signed=True)
 
     def word(self, address: int) -> int:
-        return int.from_bytes(self.read(address, 8), "little")
+        into = address % _PAGE
+        page = self._pages.get(address - into)
+        data = page[into : into + 8] if page and into <= _PAGE - 8 else self.read(address, 8)
+        return int.from_bytes(data, "little")
 
     def words(self, address: int, count: int) -> tuple[int, ...]:
         require(count >= 0, "a length is negative")

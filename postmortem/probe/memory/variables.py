@@ -125,7 +125,8 @@ class _Values:
         for key, inner in attributes:
             if python.type_name(inner) == "DataLoader":
                 yield from self._described(f"{name}.{key}", inner)
-            for last in self._last_names if self._is_data(inner) else ():
+            has_attributes = self._is_data(inner) and python.has_attributes(inner)
+            for last in self._last_names if has_attributes else ():
                 if value := _scalar(python, python.attribute(inner, last)):
                     yield f"{name}.{key}.{last}", value
 

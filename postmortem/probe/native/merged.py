@@ -154,13 +154,13 @@ class MergedProcess:
         moved = {}
         for word in _between(plain, layout.starts[0], layout.spans[-1][0]) if layout.starts else ():
             end, file = layout.spans[bisect.bisect(layout.starts, word) - 1]
-            placement = self._place(layout, file) if word < end else None
+            placement = self.place(layout, file) if word < end else None
             if placement:
                 placement.library.addresses.add(word - placement.bias)
                 moved[word] = word - placement.bias + placement.library.base
         return {**moved, **{word: moved[address] for word, address in signed.items() if address in moved}}
 
-    def _place(self, layout: CodeLayout, file: elf.MappedFile) -> LoadedLibrary | None:
+    def place(self, layout: CodeLayout, file: elf.MappedFile) -> LoadedLibrary | None:
         if file.path not in layout.placements:
             try:
                 if file.key not in self.libraries:

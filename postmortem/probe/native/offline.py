@@ -9,20 +9,25 @@ import re
 import struct
 import time
 from dataclasses import dataclass
-from typing import BinaryIO, Iterator, Mapping, NamedTuple
+from typing import Iterator, Mapping, NamedTuple
 
 from postmortem.probe import limits, tools
 from postmortem.probe.native import elfwrite, gdb, machines, trimmed_library
-from postmortem.probe.native.merged import CodeLayout, MappedLibrary, MergedProcess, find_placement, private_file
+from postmortem.probe.native.merged import CodeLayout, MappedLibrary, MergedProcess, find_placement
 from postmortem.probe.native.snapshot import Snapshot
+from postmortem.probe.native.waiting_gdb import WaitingGdb
 from postmortem.schema.capture import TaskRecord
 
 LEAST_BYTES = 64 << 20
 """What gdb takes with trimmed libraries alone."""
 CUT_SHORT = "Backtrace stopped: the thread was not paused, so most of its registers are unknown"
-_BYTES_FOR_DEBUG_INFO = 320 << 20
+BYTES_FOR_DEBUG_INFO = 320 << 20
 _LARGEST_WHOLE = 3 << 20
 _LARGEST_WHOLE_WITH_DEBUG_INFO = 64 << 20
+_FILES_OF_AN_EARLY_GDB = 32
+_MOST_ROOTS = 4
+_DEBUG_FOLDER = "/usr/lib/debug"
+_ON_MOST_STACKS = re.compile(r"libc[.-]|libstdc\+\+|(?:lib)?python[\d.]*")
 _DEBUG_SECTIONS = {".debug_info", ".gnu_debuglink", ".gnu_debugdata"}
 
 _PLAIN_PATH = re.compile(r"/[\w./+@-]+", re.ASCII)
@@ -52,7 +57,8 @@ class SnapshotPart:
 class Unwinder:
     def __init__(self) -> None:
         self.merged = MergedProcess()
-        self._roots: dict[str, None] = {}
+        self._debug_folders = dict.fromkeys([_DEBUG_FOLDER])
+        self._early: WaitingGdb | None = None
         self._frames: dict[int, list[str]] = {}
 
     def add(self, snapshot: Snapshot, layout: CodeLayout, tasks: Mapping[int, TaskRecord]) -> SnapshotPart:
@@ -67,39 +73,44 @@ class Unwinder:
             header = f'Thread {position} ({who} "{name}"):' if name else f"Thread {position} ({who}):"
             numbers = self.merged.add_thread(layout, thread)
             threads.append(MergedThread(thread.tid, header, numbers, was_paused=thread.held is not None))
-        if not _is_same_file("/", f"/proc/{snapshot.pid}/root") and len(self._roots) < 4:
-            self._roots[f"/proc/{snapshot.pid}/root/usr/lib/debug"] = None
+        self._note_root(snapshot.pid)
         return SnapshotPart(layout, threads)
 
+    def start_early(self, gdb_path: str, layout: CodeLayout) -> None:
+        """Most of gdb's time goes on a few libraries that are on nearly every stack. It can read those as we sample."""
+        usual = [file for _, file in layout.spans if _ON_MOST_STACKS.match(file.name)]
+        placed = filter(None, (self.merged.place(layout, file) for file in usual))
+        libraries = [each for each in dict.fromkeys(place.library for place in placed) if _is_read_in_place(each)]
+        self._early = WaitingGdb(gdb_path, list(self._debug_folders), libraries, _FILES_OF_AN_EARLY_GDB)
+
     def unwind(self, gdb_path: str, seconds: float) -> tools.ToolOutput:
-        deadline, frugal = time.monotonic() + seconds, limits.spare_bytes() < _BYTES_FOR_DEBUG_INFO
-        libraries = list(self.merged.libraries.values())
+        deadline, frugal = time.monotonic() + seconds, limits.spare_bytes() < BYTES_FOR_DEBUG_INFO
+        whole = [library for library in self.merged.libraries.values() if not frugal and _is_read_in_place(library)]
+        others = [library for library in self.merged.libraries.values() if library not in whole]
         # On AArch64 gdb takes a frame whose code it cannot read for a stub, and ignores its unwind record.
         memory = self.merged.memory + (self.merged.code() if machines.MACHINE is machines.AARCH64 else [])
-        with contextlib.ExitStack() as stack:
-            core = stack.enter_context(private_file(elfwrite.core(self.merged.registers, memory)))
-            stand_ins = {
-                library: stack.enter_context(private_file([]))
-                for library in libraries
-                if frugal or _is_large(library) or not _is_at_its_path(library)
-            }
-            folders = ":".join(["/usr/lib/debug", *self._roots])
-            settings = ("prompt", "editing off", "osabi GNU/Linux", f"debug-file-directory {folders}")
-            command = gdb.command(gdb_path, *settings, batch=False)
-            # gdb reads the whole libraries while we make the trimmed libraries.
-            for library in libraries:
-                command += ["-ex", _load(library, library.path)] if library not in stand_ins else []
-            child = tools.start(command, descriptors=[file.fileno() for file in (core, *stand_ins.values())])
-            stack.callback(tools.end, child)
-            for library, file in stand_ins.items():
-                file.writelines(_stand_in(library, frugal))
-                file.flush()
-            steps = [_load(library, _path_of(file)) for library, file in stand_ins.items()]
-            steps += [f"core-file {_path_of(core)}", gdb.BACKTRACE, "quit\n"]
-            output = tools.finish(child, deadline - time.monotonic(), "\n".join(steps).encode())
+        folders, files = list(self._debug_folders), len(others) + 1
+        started = self._early
+        if started is None or frugal or started.debug_folders != folders or not started.can_take(files):
+            self.close()
+            started = WaitingGdb(gdb_path, folders, whole, files)
+        with contextlib.closing(started):
+            for library in whole:
+                started.load(library)
+            for library in others:
+                started.load(library, _stand_in(library, frugal))
+            output = started.backtrace(elfwrite.core(self.merged.registers, memory), deadline - time.monotonic())
         threads = _THREAD.findall(gdb.stacks_only(output.stdout))
         self._frames = {int(number): body.splitlines() for number, body in threads}
         return output
+
+    def close(self) -> None:
+        if self._early:
+            self._early.close()
+
+    def _note_root(self, pid: int) -> None:
+        if not _is_same_file("/", f"/proc/{pid}/root") and len(self._debug_folders) <= _MOST_ROOTS:
+            self._debug_folders[f"/proc/{pid}/root{_DEBUG_FOLDER}"] = None
 
     def text(self, entry: SnapshotPart) -> str:
         """Empty where gdb did not get as far as this snapshot."""
@@ -132,17 +143,13 @@ def _is_a_known_frame(line: str, layout: CodeLayout) -> bool:
     return find_placement(layout, int(found[2], 16)) is not None if found else line.startswith("#")
 
 
-def _load(library: MappedLibrary, path: str) -> str:
-    return f"add-symbol-file {path} -o {library.base:#x}"
-
-
-def _path_of(file: BinaryIO) -> str:
-    return f"/proc/self/fd/{file.fileno()}"
-
-
 def _is_large(library: MappedLibrary) -> bool:
     has_debug_info = _DEBUG_SECTIONS & library.file.sections.keys()
     return len(library.file.data) > (_LARGEST_WHOLE_WITH_DEBUG_INFO if has_debug_info else _LARGEST_WHOLE)
+
+
+def _is_read_in_place(library: MappedLibrary) -> bool:
+    return not _is_large(library) and _is_at_its_path(library)
 
 
 def _is_at_its_path(library: MappedLibrary) -> bool:

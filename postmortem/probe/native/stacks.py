@@ -22,6 +22,8 @@ from postmortem.schema.capture import NATIVE_STACKS
 _WHAT = "The native stacks"
 _MOST_STACK_BYTES = 64 << 20
 _SECONDS_TO_OPEN_LIBRARIES = 10.0
+_SECONDS_TO_PREPARE = 1.0
+_BYTES_FOR_AN_EARLY_GDB = 4 * offline.BYTES_FOR_DEBUG_INFO
 _LEAST_SECONDS_FOR_GDB = 3.0
 _AGAIN = "Collect again, with a larger --timeout if it ran out of time."
 _IN_STATE_D = (
@@ -51,6 +53,14 @@ class NativeStacks:
         self._to_attach: list[tuple[int, int]] = []
         if wanted and self._gdb is None:
             folder.add_gap(_WHAT, "gdb is not installed", doctor.install_gdb())
+
+    def prepare(self, pid: int) -> None:
+        """Starts gdb on the libraries of this process, where memory is plentiful. Whatever fails is done later."""
+        gdb, is_offline = self._gdb, snapshot.is_supported() and not self._is_forced
+        if gdb and is_offline and limits.spare_bytes() > _BYTES_FOR_AN_EARLY_GDB:
+            early = offline.Unwinder()
+            if within(_SECONDS_TO_PREPARE, lambda: early.start_early(gdb, read_layout(pid))) is None:
+                self._unwinder = early
 
     def take(self, looks: Sequence[ProcessSample], sample: int, last: bool) -> None:
         """Copies the stacks now, to be unwound later. Only the last sample's are missed if they cannot be had."""
@@ -107,11 +117,15 @@ class NativeStacks:
             # This Python has no ctypes, or this kernel no PTRACE_SEIZE.
             self._to_attach.append((taken.pid, sample))
 
+    def close(self) -> None:
+        self._unwinder.close()
+
     def write(self, on_progress: OnProgress) -> None:
         if self._gdb and self._entries:
             on_progress("native stacks", 0, 1)
             self._write_unwound(self._gdb)
             on_progress("native stacks", 1, 1)
+        self.close()
         if self._gdb and self._to_attach:
             self._write_attached(self._gdb, on_progress)
 

@@ -99,20 +99,26 @@ def _symbol_table(library: elf.Elf, wanted: list[int]) -> tuple[bytes, bytes, in
     return bytes(elf.SYMBOL.size) + symbols, bytes(strings), 1 + sum(row[1] >> 4 == 0 for row in rows)
 
 
-def _nearest_symbols(library: elf.Elf, table: elf.Section, wanted: list[int]) -> Iterator[tuple[int, ...]]:
+def _nearest_symbols(library: elf.Elf, table: elf.Section, wanted: list[int]) -> list[tuple[int, ...]]:
     """All the symbols at the nearest address at or before each wanted one, and at the address before that."""
-    values = array("Q")
-    step = _SYMBOLS_A_CHUNK * elf.SYMBOL.size
-    for start in range(table.offset, table.offset + table.size, step):
-        values += array("Q", library.data[start : min(start + step, table.offset + table.size)])[1::3]
+    places = (table.offset + index * elf.SYMBOL.size for index in _nearby_symbols(library, table, wanted))
+    rows = [elf.SYMBOL.unpack_from(library.data, place) for place in places]
+    nearest = _last_up_to(sorted({row[4] for row in rows}), wanted, 2) - {0}
+    return [row for row in rows if row[4] in nearest]
+
+
+def _nearby_symbols(library: elf.Elf, table: elf.Section, wanted: list[int]) -> Iterator[int]:
+    """The indexes of those in the last three blocks of addresses, up to each wanted one's, that have any symbols."""
+    blocks = array("I")
+    step, end = _SYMBOLS_A_CHUNK * elf.SYMBOL.size, table.offset + table.size
+    for start in range(table.offset, end, step):
+        # Bits 16 to 47 of each symbol's address.
+        blocks += array("I", library.data[start + 10 : min(start + step, end) - 10])[::6]
     library.data.madvise(mmap.MADV_DONTNEED)
-    ordered = sorted(values)
-    nearest: set[int] = set()
-    for address in wanted:
-        at = bisect.bisect(ordered, address) - 1
-        if at >= 0:
-            nearest.update((ordered[at], ordered[max(0, bisect.bisect_left(ordered, ordered[at]) - 1)]))
-    del ordered
-    nearest.discard(0)
-    for index in itertools.compress(itertools.count(), map(nearest.__contains__, values)):
-        yield elf.SYMBOL.unpack_from(library.data, table.offset + index * elf.SYMBOL.size)
+    nearby = _last_up_to(sorted(set(blocks)), {address >> 16 for address in wanted}, 3)
+    return itertools.compress(itertools.count(), map(nearby.__contains__, blocks))
+
+
+def _last_up_to(ordered: list[int], limits: Collection[int], count: int) -> set[int]:
+    ends = (bisect.bisect(ordered, limit) for limit in limits)
+    return {value for end in ends for value in ordered[max(0, end - count) : end]}
