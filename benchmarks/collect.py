@@ -17,7 +17,7 @@ from tests.support.launch import start_job
 from tests.support.polling import wait_for
 from tests.support.sandbox import Sandbox, Started
 
-REPEATS = 3
+REPEATS = 7
 ONE_SAMPLE = [POSTMORTEM, "collect", "--pid-all", "--samples", "1"]
 PY_SPY = str(Path(POSTMORTEM).with_name("py-spy"))
 
