@@ -3,17 +3,21 @@
 import contextlib
 import shlex
 import sys
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
-import typer
+import click
 
 from postmortem.api.collect import OnProgress, Options, collect_here
 from postmortem.cli import hosts
+from postmortem.cli.help import option
 from postmortem.cli.messages import describe_collected, say, tell_gaps
 
 _LISTS = ("--pid", "--core", "--logs")
-_CHOICE, _SAMPLING, _EXTRA = "What to collect", "How", "What makes the job do something"
+_choice = partial(option, panel="What to collect")
+_how = partial(option, panel="How")
+_extra = partial(option, panel="What makes the job do something")
 
 
 class ListsCommand(hosts.HostsCommand):
@@ -31,62 +35,50 @@ class ListsCommand(hosts.HostsCommand):
         return super().parse_args(ctx, spelled)
 
 
-COMMAND = ListsCommand
-
-
-def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
-
-
+@click.command(cls=ListsCommand)
+@_choice("--pid-all", None, "Every process of a training job, with its launcher and children.")
+@_choice("--pid", "PID...", "These processes and their children.", type=int, multiple=True)
+@_choice("--match", "REGEX", "The processes whose command line matches, and their children.")
+@_choice("--core", "FILE...", "Core files of a job that has died.", multiple=True)
+@_choice("--logs", "PATH...", "Log files or folders, to be copied less their secrets.", multiple=True)
+@option("--output", "DIR", "The dump folder.", "-o", default=Options.output)
+@_how(
+    "--native",
+    "gdb|attach|none",
+    "Native stacks. `none` pauses nothing; `attach` may disturb the job.",
+    default=Options.native,
+)
+@_how("--samples", "N", "Exactly this many. By default, 3, and more while the job moves.", type=int)
+@_how("--interval", "S", "Seconds between samples. By default 1, less while the job moves.", type=float)
+@_how("--timeout", "S", "Stop after this long, and keep what there is.", type=float, default=Options.timeout)
+@_how("--no-output-tail", None, "Do not copy the last lines of the files that the ranks print to.")
+@_extra("--nccl-ras", None, "Ask NCCL RAS for its status. This has crashed jobs.")
+@_extra("--dump-pipe", None, "Ask for Flight Recorder dumps through NCCL's pipe.")
 @hosts.with_host_options
 def collect(
-    pid_all: Annotated[
-        bool, _option(_CHOICE, "Every process of a training job, with its launcher and children.", "--pid-all")
-    ] = False,
-    pid: Annotated[list[int] | None, _option(_CHOICE, "These processes and their children.", metavar="PID...")] = None,
-    match: Annotated[
-        str | None, _option(_CHOICE, "The processes whose command line matches, and their children.", metavar="REGEX")
-    ] = None,
-    core: Annotated[list[str] | None, _option(_CHOICE, "Core files of a job that has died.", metavar="FILE...")] = None,
-    logs: Annotated[
-        list[str] | None, _option(_CHOICE, "Log files or folders, to be copied less their secrets.", metavar="PATH...")
-    ] = None,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The dump folder.")] = Options.output,
-    native: Annotated[
-        str,
-        _option(
-            _SAMPLING, "Native stacks. `none` pauses nothing; `attach` may disturb the job.", metavar="gdb|attach|none"
-        ),
-    ] = Options.native,
-    samples: Annotated[
-        int | None, _option(_SAMPLING, "Exactly this many. By default, 3, and more while the job moves.", metavar="N")
-    ] = None,
-    interval: Annotated[
-        float | None,
-        _option(_SAMPLING, "Seconds between samples. By default 1, less while the job moves.", metavar="S"),
-    ] = None,
-    timeout: Annotated[
-        float, _option(_SAMPLING, "Stop after this long, and keep what there is.", metavar="S")
-    ] = Options.timeout,
-    no_output_tail: Annotated[
-        bool, _option(_SAMPLING, "Do not copy the last lines of the files that the ranks print to.", "--no-output-tail")
-    ] = False,
-    nccl_ras: Annotated[
-        bool, _option(_EXTRA, "Ask NCCL RAS for its status. This has crashed jobs.", "--nccl-ras")
-    ] = False,
-    dump_pipe: Annotated[
-        bool, _option(_EXTRA, "Ask for Flight Recorder dumps through NCCL's pipe.", "--dump-pipe")
-    ] = False,
-    targets: hosts.Targets | None = None,
+    pid_all: bool,
+    pid: Sequence[int],
+    match: str | None,
+    core: Sequence[str],
+    logs: Sequence[str],
+    output: str,
+    native: str,
+    samples: int | None,
+    interval: float | None,
+    timeout: float,
+    no_output_tail: bool,
+    nccl_ras: bool,
+    dump_pipe: bool,
+    targets: hosts.Targets | None,
 ) -> None:
     """Take the stacks and state of a job into a dump folder. The job runs on."""
     options = Options(
         output=output,
         pid_all=pid_all or bool(targets and targets.ray and not (pid or match or core or logs)),
-        pids=pid or [],
+        pids=list(pid),
         match=match,
-        cores=core or [],
-        logs=logs or [],
+        cores=list(core),
+        logs=list(logs),
         native=native,
         samples=samples,
         interval=interval,

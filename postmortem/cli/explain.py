@@ -1,14 +1,13 @@
 """`postmortem explain`."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from postmortem.api import explain as api
+from postmortem.cli.help import Command, argument
 
-_HELP = "As a verdict's known_failure gives it. Without one, all are listed."
 
-
-def explain(name: Annotated[str | None, typer.Argument(metavar="[ID]", help=_HELP)] = None) -> None:
+@click.command(cls=Command)
+@argument("name", "[ID]", "As a verdict's known_failure gives it. Without one, all are listed.", required=False)
+def explain(name: str | None) -> None:
     """Say what a known failure means, and what to do about it."""
-    typer.echo(api.explain(name), nl=False)
+    click.echo(api.explain(name), nl=False)

@@ -1,9 +1,12 @@
-"""What `--help` prints: plain text, with each command's options in groups, and its examples."""
+"""How options are declared, and what `--help` prints: plain text, the options in groups, and examples."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
-from typer.core import TyperCommand, TyperGroup
+import click
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 _USAGE = {
     "collect": "(--pid-all | --pid PID... | --match REGEX | --core FILE... | --logs PATH...) [OPTIONS]",
@@ -36,7 +39,29 @@ EXAMPLES = {
 }
 
 
-class Command(TyperCommand):
+class _Option(click.Option):
+    def __init__(self, *arguments: Any, panel: str = "", **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.panel = panel
+
+
+class _Argument(click.Argument):
+    def __init__(self, *arguments: Any, text: str, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.help = text
+
+
+def option(name: str, metavar: str | None, text: str, *other_names: str, **settings: Any) -> Decorator:
+    """Without a `metavar` it is a flag. Beside click's `settings`, `panel` names its group in the help."""
+    kind = {"is_flag": True} if metavar is None else {"metavar": metavar}
+    return click.option(name, *other_names, cls=_Option, help=text, **kind, **settings)
+
+
+def argument(name: str, metavar: str, text: str, **settings: Any) -> Decorator:
+    return click.argument(name, cls=_Argument, metavar=metavar, text=text, **settings)
+
+
+class Command(click.Command):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [_USAGE[str(self.name)]]
 
@@ -44,7 +69,7 @@ class Command(TyperCommand):
         _write_help(self, ctx, formatter, {})
 
 
-class CommandGroup(TyperGroup):
+class CommandGroup(click.Group):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["COMMAND [OPTIONS]"]
 
@@ -59,7 +84,7 @@ def _write_help(command: Any, ctx: Any, formatter: Any, first: dict[str, list[tu
     formatter.write_text(command.help)
     sections = defaultdict(list, first)
     for parameter in command.get_params(ctx):
-        panel = getattr(parameter, "rich_help_panel", None)
+        panel = getattr(parameter, "panel", None)
         is_argument = parameter.param_type_name == "argument"
         sections["Arguments" if is_argument else panel or "Options"].append(_row(parameter, is_argument))
     for title, rows in sections.items():

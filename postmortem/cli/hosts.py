@@ -1,20 +1,18 @@
 """The flags that name other hosts, which `collect` and `doctor` share, and what the two do when given them."""
 
 import functools
-import inspect
 import shlex
 import signal
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import zip_longest
-from typing import Annotated, Any
+from typing import Any
 
-import typer
 from msgspec import structs
 
 from postmortem.api.collect import Check, Options
 from postmortem.api.fleet import Host, Targets, collect_pod, examine_pod, fold
-from postmortem.cli.help import Command
+from postmortem.cli.help import Command, option
 from postmortem.cli.hosts_display import live_display
 from postmortem.cli.messages import count, describe_collected, say, show_checks, tell_gaps
 from postmortem.model.common import Gap
@@ -26,24 +24,24 @@ _WHICH, _HOW = "Other hosts", "How to reach them"
 _MOST_GAPS_TOLD = 10
 # A field of `Targets`, its type, its panel in the help, its value's name, and its help.
 _FLAGS: tuple[tuple[str, Any, str, str | None, str], ...] = (
-    ("hosts", list[str], _WHICH, "A,B", "These hosts, through ssh. Ranges such as node[01-16] work."),
+    ("hosts", list, _WHICH, "A,B", "These hosts, through ssh. Ranges such as node[01-16] work."),
     ("hostfile", str, _WHICH, "FILE", "The hosts in this file, one a line, through ssh."),
     ("slurm", str, _WHICH, "JOBID", "The nodes of this Slurm job, through srun. No other job is touched."),
     ("tpu", str, _WHICH, "NAME", "The workers of this Cloud TPU, through gcloud."),
     ("k8s", str, _WHICH, "SELECTOR", "The pods with these labels, through kubectl."),
     ("ray", str, _WHICH, "[ADDRESS]", "The nodes of this Ray cluster, or of the one that runs here, through Ray."),
-    ("only", list[str], _WHICH, "A,B", "Of those hosts, only these: the ones that an earlier run missed."),
+    ("only", list, _WHICH, "A,B", "Of those hosts, only these: the ones that an earlier run missed."),
     ("ssh", str, _HOW, "COMMAND", "The ssh command with its options, as rsync's -e takes it."),
     ("zone", str, _HOW, "ZONE", "The TPU's zone."),
     ("project", str, _HOW, "PROJECT", "The TPU's project."),
     ("namespace", str, _HOW, "NAME", "The pods' namespace."),
     ("container", str, _HOW, "NAME", "The pods' container. By default, the one with an accelerator."),
     ("k8s_debug", str, _HOW, "IMAGE", "Add a container that may trace to each pod, of an image with Python."),
-    ("tool_flag", list[str], _HOW, "FLAG", "One more flag for srun, gcloud's ssh or kubectl. Repeat it for several."),
+    ("tool_flag", list, _HOW, "FLAG", "One more flag for srun, gcloud's ssh or kubectl. Repeat it for several."),
     ("sudo", bool, _HOW, None, "Run as root on the hosts. sudo must need no password."),
     ("parallel", int, _HOW, "N", "Most hosts connected at once. By default, as many as memory allows."),
     ("connect_timeout", float, _HOW, "S", "Give up on a host that has not answered after this long."),
-    ("py_spy", list[str], _HOW, "FILE", "A py-spy binary to bring to hosts of its architecture that have none."),
+    ("py_spy", list, _HOW, "FILE", "A py-spy binary to bring to hosts of its architecture that have none."),
     ("remote_python", str, _HOW, "PATH", "The hosts' Python, 3.8 or newer, where it is not found."),
 )
 
@@ -58,26 +56,20 @@ class HostsCommand(Command):
 
 
 def with_host_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Puts the host flags in place of the command's parameter `targets`, which is None where none is given."""
+    """Adds the host flags. The command gets them as `targets`, which is None where none is given."""
 
     @functools.wraps(command)
     def with_targets(**values: Any) -> None:
         flags = {name: values.pop(name) for name, *_ in _FLAGS}
-        given = {name: value for name, value in flags.items() if value is not None and value is not False}
+        given = {name: value for name, value in flags.items() if value not in (None, ()) and value is not False}
+        given.update({name: list(value) for name, value in given.items() if isinstance(value, tuple)})
         command(**values, targets=Targets(**given) if given else None)
 
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "targets"]
-    parameters = [*own, *(_parameter(*row) for row in _FLAGS)]
-    with_targets.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_targets.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_targets
-
-
-def _parameter(name: str, kind: Any, panel: str, metavar: str | None, text: str) -> inspect.Parameter:
-    option = typer.Option(f"--{name.replace('_', '-')}", help=text, metavar=metavar, rich_help_panel=panel)
-    annotation = Annotated[bool, option] if kind is bool else Annotated[kind | None, option]
-    default = False if kind is bool else None
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+    decorated: Callable[..., None] = with_targets
+    for name, kind, panel, metavar, text in reversed(_FLAGS):
+        settings = {"multiple": True} if kind is list else {"type": kind}
+        decorated = option(f"--{name.replace('_', '-')}", metavar, text, panel=panel, **settings)(decorated)
+    return decorated
 
 
 def collect_from(targets: Targets, options: Options) -> None:

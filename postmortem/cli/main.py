@@ -5,45 +5,34 @@ import importlib
 import os
 import sys
 
-import typer
+import click
 
-from postmortem.cli.help import Command, CommandGroup
+from postmortem.cli.help import CommandGroup, option
 from postmortem.model.errors import PostmortemError
 
-# Each is a function in the module of the same name.
+# Each is a command in the module of the same name.
 COMMANDS = ("collect", "report", "bundle", "explain", "dedup", "run", "watch", "doctor")
 
 
-def _build(wanted: str | None) -> typer.Typer:
-    """The application, with just the command that is called, so that no other's imports slow it."""
-    app = typer.Typer(
-        cls=CommandGroup,
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    )
-    app.callback()(_options)
-    for name in [wanted] if wanted in COMMANDS else COMMANDS:
-        module = importlib.import_module(f"postmortem.cli.{name}")
-        app.command(name, context_settings=getattr(module, "CONTEXT", None), cls=getattr(module, "COMMAND", Command))(
-            getattr(module, str(name))
-        )
-    return app
+def _build(wanted: str | None) -> click.Group:
+    """With just the command that is called, so that no other's imports slow it."""
+    names = [wanted] if wanted in COMMANDS else COMMANDS
+    commands = [getattr(importlib.import_module(f"postmortem.cli.{name}"), str(name)) for name in names]
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    group: click.Group = click.group(cls=CommandGroup, commands=commands, context_settings=settings)(_options)
+    return group
 
 
-def _show_version(asked: bool) -> None:
+def _show_version(context: click.Context, parameter: click.Parameter, asked: bool) -> None:
     if asked:
         from postmortem.api import VERSION
 
-        typer.echo(f"postmortem {VERSION}")
-        raise typer.Exit
+        click.echo(f"postmortem {VERSION}")
+        context.exit()
 
 
-def _options(
-    version: bool = typer.Option(False, "--version", callback=_show_version, is_eager=True, help="Show the version."),
-) -> None:
+@option("--version", None, "Show the version.", callback=_show_version, is_eager=True, expose_value=False)
+def _options() -> None:
     """Find out why a distributed training job hangs or has crashed, and which rank is to blame."""
 
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 
-import typer
+import click
 
 from postmortem.api.collect import Check
 from postmortem.model.common import Gap
@@ -35,7 +35,7 @@ def tell_gaps(gaps: Iterable[Gap]) -> None:
 
 def show_checks(checks: Iterable[Check]) -> None:
     for check in checks:
-        mark = typer.style("ok     ", fg="green") if check.ok else typer.style("missing", fg="red")
-        typer.echo(f"{mark}  {printable(check.name)}: {printable(check.detail)}")
+        mark = click.style("ok     ", fg="green") if check.ok else click.style("missing", fg="red")
+        click.echo(f"{mark}  {printable(check.name)}: {printable(check.detail)}")
         if not check.ok:
-            typer.echo(f"         {printable(check.remedy)}")
+            click.echo(f"         {printable(check.remedy)}")

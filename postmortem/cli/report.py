@@ -1,15 +1,15 @@
 """`postmortem report`."""
 
 import contextlib
-import enum
 import io
 import os
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, get_args
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, get_args
 
-import typer
+import click
 
+from postmortem.cli.help import Command, argument, option
 from postmortem.model.diagnosis import Outcome
 from postmortem.model.errors import PostmortemError, UsageError
 
@@ -17,61 +17,54 @@ if TYPE_CHECKING:
     from postmortem.api.render import RedactedReport
 
 
-class Format(str, enum.Enum):
-    html = "html"
-    text = "text"
-    markdown = "markdown"
-    json = "json"
-
-
 _BY_EXTENSION = {
-    ".json": Format.json,
-    ".md": Format.markdown,
-    ".markdown": Format.markdown,
-    ".txt": Format.text,
-    ".text": Format.text,
-    ".log": Format.text,
+    ".json": "json",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".txt": "text",
+    ".text": "text",
+    ".log": "text",
 }
 _DEFAULT_NAMES = {
-    Format.html: "report.html",
-    Format.text: "report.txt",
-    Format.markdown: "report.md",
-    Format.json: "report.json",
+    "html": "report.html",
+    "text": "report.txt",
+    "markdown": "report.md",
+    "json": "report.json",
 }
 _FAILED = 3
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 
-Paths = Annotated[
-    list[str], typer.Argument(metavar="PATH...", help="Dump folders, logs, pastes or archives; - for standard input.")
-]
-Job = Annotated[str | None, typer.Option(metavar="ID", help="Which job, where the input holds several.")]
-NoRedact = Annotated[bool, typer.Option("--no-redact", help="Leave secrets and user names in.")]
-Anonymize = Annotated[bool, typer.Option("--anonymize", help="Also replace host names and addresses.")]
+paths_argument = argument(
+    "paths", "PATH...", "Dump folders, logs, pastes or archives; - for standard input.", nargs=-1, required=True
+)
+job_option = option("--job", "ID", "Which job, where the input holds several.")
+no_redact_option = option("--no-redact", None, "Leave secrets and user names in.")
+anonymize_option = option("--anonymize", None, "Also replace host names and addresses.")
 
 
+@click.command(cls=Command)
+@paths_argument
+@option("--output", "FILE", "Where to write; its extension implies the format.", "-o")
+@option(
+    "--format",
+    "html|text|markdown|json",
+    "html goes to report.html, the others to standard output, unless -o is given.",
+    type=click.Choice(list(_DEFAULT_NAMES)),
+)
+@job_option
+@no_redact_option
+@anonymize_option
+@option("--against", "GOOD", "A good run's dump folder or log: say what differs from it.", multiple=True)
+@option("--fail-on", "OUTCOMES", "Exit with 3 on these, of hang, crash, slow and unknown.")
 def report(
-    paths: Paths,
-    output: Annotated[
-        str | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Where to write; its extension implies the format."),
-    ] = None,
-    format: Annotated[
-        Format | None,
-        typer.Option(
-            metavar="html|text|markdown|json",
-            help="html goes to report.html, the others to standard output, unless -o is given.",
-        ),
-    ] = None,
-    job: Job = None,
-    no_redact: NoRedact = False,
-    anonymize: Anonymize = False,
-    against: Annotated[
-        list[str] | None,
-        typer.Option(metavar="GOOD", help="A good run's dump folder or log: say what differs from it."),
-    ] = None,
-    fail_on: Annotated[
-        str | None, typer.Option(metavar="OUTCOMES", help="Exit with 3 on these, of hang, crash, slow and unknown.")
-    ] = None,
+    paths: Sequence[str],
+    output: str | None,
+    format: str | None,
+    job: str | None,
+    no_redact: bool,
+    anonymize: bool,
+    against: Sequence[str],
+    fail_on: str | None,
 ) -> None:
     """Say what went wrong and which rank is to blame, and write report.html."""
     from postmortem.api.diagnose import diagnose
@@ -79,10 +72,10 @@ def report(
     from postmortem.api.render import RedactedReport
 
     failing = _outcomes(fail_on)
-    format = format or _BY_EXTENSION.get(os.path.splitext(output or "")[1].lower(), Format.html)
+    format = format or _BY_EXTENSION.get(os.path.splitext(output or "")[1].lower(), "html")
     file = _destination(output, format)
     if file and output:
-        refuse_to_overwrite_evidence(file, [*paths, *(against or ())])
+        refuse_to_overwrite_evidence(file, [*paths, *against])
     if against:
         from postmortem.api.against import diagnose_against
 
@@ -91,7 +84,7 @@ def report(
         diagnosis = diagnose(paths, job)
     _put_out(RedactedReport(diagnosis, redact=not no_redact, anonymize=anonymize), file, format)
     if diagnosis.verdict.outcome in failing:
-        raise typer.Exit(_FAILED)
+        sys.exit(_FAILED)
 
 
 def _outcomes(listed: str | None) -> list[str]:
@@ -102,35 +95,35 @@ def _outcomes(listed: str | None) -> list[str]:
     return named
 
 
-def _put_out(result: "RedactedReport", file: str | None, format: Format) -> None:
+def _put_out(result: "RedactedReport", file: str | None, format: str) -> None:
     if file is None:
         print_report(result, format)
         return
     try:
-        result.save(file, format.value)
+        result.save(file, format)
     finally:
-        print_report(result, Format.text)
-    typer.echo(f"\nWrote {typer.format_filename(file)}", err=True)
+        print_report(result, "text")
+    click.echo(f"\nWrote {click.format_filename(file)}", err=True)
 
 
-def _destination(output: str | None, format: Format) -> str | None:
+def _destination(output: str | None, format: str) -> str | None:
     """The file to write, or None for standard output."""
     if not output:
-        return _DEFAULT_NAMES[format] if format is Format.html else None
+        return _DEFAULT_NAMES[format] if format == "html" else None
     if output in _STANDARD_OUTPUT:
         return None
     return os.path.join(output, _DEFAULT_NAMES[format]) if os.path.isdir(output) or output.endswith("/") else output
 
 
-def print_report(result: "RedactedReport", format: Format) -> None:
+def print_report(result: "RedactedReport", format: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Text is for this terminal, whatever it can show; the other formats are UTF-8 wherever they go.
-        sys.stdout.reconfigure(encoding=None if format is Format.text else "utf-8", errors="backslashreplace")
+        sys.stdout.reconfigure(encoding=None if format == "text" else "utf-8", errors="backslashreplace")
     with _verdict_saved_from_a_full_disk(result):
-        if format is Format.text:
+        if format == "text":
             result.show(sys.stdout)
         else:
-            sys.stdout.write(result.render(format.value))
+            sys.stdout.write(result.render(format))
             sys.stdout.flush()
 
 

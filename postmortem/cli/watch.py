@@ -1,32 +1,38 @@
 """`postmortem watch`."""
 
-from typing import Annotated
+import sys
+from collections.abc import Sequence
 
-import typer
+import click
 
 from postmortem.api.run import Settings
 from postmortem.api.watch import watch_job
 from postmortem.cli.collect import ListsCommand
-from postmortem.cli.run import Native, OnFailure, Output, Stall
+from postmortem.cli.help import option
+from postmortem.cli.run import kill_option, native_option, on_failure_option, output_option, stall_option
 
-COMMAND = ListsCommand
 
-
+@click.command(cls=ListsCommand)
+@option("--pid-all", None, "Every process of a training job on this host.")
+@option("--pid", "PID...", "These processes and their children.", type=int, multiple=True)
+@option("--match", "REGEX", "The processes whose command line matches, and their children.")
+@output_option
+@stall_option
+@kill_option
+@on_failure_option
+@native_option
+@option("--logs", "PATH...", "The job's logs, if its output goes to no file.", multiple=True)
 def watch(
-    pid_all: Annotated[bool, typer.Option("--pid-all", help="Every process of a training job on this host.")] = False,
-    pid: Annotated[list[int] | None, typer.Option(metavar="PID...", help="These processes and their children.")] = None,
-    match: Annotated[
-        str | None, typer.Option(metavar="REGEX", help="The processes whose command line matches, and their children.")
-    ] = None,
-    output: Output = Settings.output,
-    stall: Stall = Settings.stall,
-    kill: Annotated[bool, typer.Option("--kill", help="End a job that hangs, and exit with 124.")] = False,
-    on_failure: OnFailure = None,
-    native: Native = Settings.native,
-    logs: Annotated[
-        list[str] | None, typer.Option(metavar="PATH...", help="The job's logs, if its output goes to no file.")
-    ] = None,
+    pid_all: bool,
+    pid: Sequence[int],
+    match: str | None,
+    output: str,
+    stall: float,
+    kill: bool,
+    on_failure: str | None,
+    native: str,
+    logs: Sequence[str],
 ) -> None:
     """Watch a job that is already running until it ends, and write a report if it hangs or crashes."""
-    settings = Settings(output, stall, kill, on_failure, native, logs=logs or [])
-    raise typer.Exit(watch_job(settings, pid_all=pid_all, pids=pid or [], match=match))
+    settings = Settings(output, stall, kill, on_failure, native, logs=list(logs))
+    sys.exit(watch_job(settings, pid_all=pid_all, pids=list(pid), match=match))
