@@ -17,7 +17,7 @@ from postmortem.parsers.logs.watchdog_shapes import Told, WatchdogShape, is_time
 from postmortem.parsers.text.scanner import Line, Log
 from postmortem.parsers.text.shapes import AS_ZEROS
 
-READ_IN_FULL = 256
+READ_IN_FULL = 64
 """How many timeouts."""
 
 _MOST_RANKS = 1 << 20

@@ -90,8 +90,7 @@ class LogScanner(Scanner):
             self._give_up(stream)
         for stream in list(self._messages.open):
             self._messages.close(stream)
-        for timeout in self._restatements.timeouts():
-            self._emit(timeout)
+        self.log.emit_all(self._restatements.timeouts())
         if not self.log.has_stacks:
             self._ordinary.finish()
 

@@ -1,7 +1,7 @@
 """Keeps the findings of one text within bounds, however many of its lines match. It drops repeats, and no process."""
 
 from collections import Counter, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from postmortem.activity.frames import Stack
 from postmortem.model.common import Gap, ProcessIds
@@ -55,6 +55,9 @@ class FindingBudget:
         last.append((finding, size))
         if len(last) > AT_EACH_END:
             self._bytes -= last.popleft()[1]
+
+    def add_firsts(self, findings: Iterable[Finding]) -> None:
+        self._first += findings
 
     def _is_rare(self, kind: Hashable) -> bool:
         """Whether a finding deserves the reserve, which keeps a flood from hiding the one line that matters."""

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import islice
 from typing import IO
 
@@ -235,6 +235,9 @@ class _Pipeline:
     def emit(self, finding: Finding, kind: Hashable = None) -> None:
         self.has_stacks |= isinstance(finding, StackDump)
         self._kept.add(finding, kind)
+
+    def emit_all(self, findings: Iterable[Finding]) -> None:
+        self._kept.add_firsts(findings)
 
     def first_lines(self) -> Iterator[Line]:
         splitter = Splitter(tuple)

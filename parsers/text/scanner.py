@@ -4,7 +4,7 @@ A module of this package offers a subclass of `Scanner` as `SCANNER`, and is the
 """
 
 import re
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import ClassVar, Protocol
 
@@ -78,6 +78,9 @@ class Log(Protocol):
 
     def emit(self, finding: Finding, kind: Hashable = None) -> None:
         """Hand over a finding. Of a flood of one `kind` from one process, only the first and the last are kept."""
+
+    def emit_all(self, findings: Iterable[Finding]) -> None:
+        """Hand over findings of which no process has more than one, and whose number the scanner has bounded."""
 
     def before(self) -> Iterator[Line]:
         """The lines above the current one, nearest first, skipped or not; in `finish`, the file's last lines.

@@ -416,4 +416,4 @@ class BootClock(Event, frozen=True):
 
 GAVE_UP = (Timeout, StartupFailure, DumpSignal, LostPeer, Aborted)
 """The reports of a process that waited for a peer, or lost one."""
-TROUBLE = (Failure, *GAVE_UP, Ending)
+TROUBLE = (*GAVE_UP, Failure, Ending)

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
 from postmortem.activity.classify import Activity
 from postmortem.activity.frames import Frame, Stack
@@ -55,14 +56,15 @@ class Actor(Struct, frozen=True, eq=False):
     is_driver: bool = False
     is_call: bool = False
     """Whether it runs a call that another process has sent, and so may be waited for."""
+    number: int | None = None
+    """That of `ids`, which is asked for too often to be a property."""
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "number", self.ids.rank)
 
     @property
     def process(self) -> "Actor":
         return self.whole or self
-
-    @property
-    def number(self) -> int | None:
-        return self.ids.rank
 
 
 class Basis(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """The report as JSON. `report.schema.json`, beside this file, describes it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict
 
@@ -88,6 +88,9 @@ def _frame(frame: Frame | ShownFrame) -> dict[str, object]:
     return {"function": frame.function, "file": frame.file, "line": frame.line}
 
 
-def _one_a_line(rows: Sequence[object]) -> str:
-    """Thousands of ranks stay readable, and can be searched with grep."""
-    return "[\n    " + ",\n    ".join(map(json.dumps, rows)) + "\n  ]" if rows else "[]"
+def _one_a_line(rows: Sequence[Mapping[str, object]]) -> str:
+    """Thousands of ranks stay readable, and can be searched with grep. No object within a row begins as a row does."""
+    if not rows:
+        return "[]"
+    start = f'{{"{next(iter(rows[0]))}": '
+    return "[\n    " + json.dumps(rows)[1:-1].replace(f"}}, {start}", f"}},\n    {start}") + "\n  ]"

@@ -1,6 +1,8 @@
 """Counts, ranges and spans of time, in words."""
 
 from collections.abc import Iterable
+from itertools import pairwise
+from operator import sub
 
 _BRIEF = 200
 
@@ -24,10 +26,9 @@ def sentence(text: str) -> str:
 
 def number_ranges(numbers: Iterable[int], most: int = 6) -> str:
     """Such as "0-4, 6-127"; past `most` runs, how many numbers are left."""
-    distinct = set(numbers)
-    firsts = sorted([number for number in distinct if number - 1 not in distinct])
-    lasts = sorted([number for number in distinct if number + 1 not in distinct])
-    runs = list(zip(firsts, lasts, strict=True))
+    ordered = sorted(set(numbers))
+    starts = [at for at, step in enumerate(map(sub, ordered[1:], ordered), 1) if step != 1]
+    runs = [(ordered[start], ordered[end - 1]) for start, end in pairwise([0, *starts, len(ordered)]) if ordered]
     shown = ", ".join(str(a) if a == b else f"{a}, {b}" if a + 1 == b else f"{a}-{b}" for a, b in runs[:most])
     rest = sum(last - first + 1 for first, last in runs[most:])
     return shown + (f" and {rest:,} more" if rest else "")

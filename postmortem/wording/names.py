@@ -12,10 +12,11 @@ _MOST_RUNS = 6
 
 def name_actors(actors: Iterable[Actor], noun: str) -> str:
     """Empty where nothing is known of any of them."""
-    cores = [core for actor in actors for core in actor.cores or (actor,)]
-    numbers = {core.ids.rank for core in cores if core.ids.rank is not None and not core.title}
-    if len(numbers) == len(cores):
+    actors = list(actors)
+    numbers = {actor.number for actor in actors if actor.number is not None and not (actor.title or actor.cores)}
+    if len(numbers) == len(actors):
         return _numbered(numbers, noun, _MOST_RUNS)
+    cores = [core for actor in actors for core in actor.cores or (actor,)]
     ranks = name_ranks({core.id: core.ids for core in cores if not core.title}, noun)
     return " and ".join(filter(None, (ranks, name_titled(core.title for core in dict.fromkeys(cores) if core.title))))
 

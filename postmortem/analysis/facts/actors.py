@@ -31,7 +31,8 @@ def _launched(events: list[Event]) -> int:
 
 def _of_rank(rank: Rank) -> Actor:
     title = rank.process.title if rank.number is None else ""
-    return Actor(rank.id, replace(rank.process.who, rank=rank.number), rank, title=title)
+    who = rank.process.who
+    return Actor(rank.id, who if who.rank == rank.number else replace(who, rank=rank.number), rank, title=title)
 
 
 def _of_titled(process: Process) -> Actor:
@@ -74,10 +75,10 @@ class Actors:
     def of(self, event: Event) -> Actor:
         """Whom an event is about."""
         who = event.who
-        if id(event) in self._raisers:
+        if self._raisers and id(event) in self._raisers:
             return self._raisers[id(event)]
         if who.rank is not None:
-            return self.numbered(who.rank)
+            return self._by_number.get(who.rank) or self.numbered(who.rank)
         if listed := self._listed(who):
             return listed
         # Pids and local ranks repeat from host to host, so each counts within its own file.

@@ -47,6 +47,7 @@ _END_KINDS: dict[type, EndKind] = {
     events.Relay: EndKind.RELAY,
     events.Finished: EndKind.FINISHED,
 }
+_REPORTED = (*events.TROUBLE, events.Finished)
 _SIGNAL_HANDLERS = ("??", "raise", "abort", "gsignal", "pthread_kill")
 _REFUSAL = re.compile(r"(?i)^(?!.*time).*(?:refused|reset|closed|broken|not known|FullMesh|checked in|rank count)")
 _EXCEPTION_TYPE = re.compile(r"((?:[\w<>]+\.)*(?:_?[A-Z]\w*|\w*error|timeout))(?::|$)")
@@ -84,7 +85,7 @@ def basis_of(event: Event) -> Basis:
 
 def _report(record: HostEntry, actors: Actors) -> Report | None:
     event = record.event
-    if not isinstance(event, (*events.TROUBLE, events.Finished)):
+    if not isinstance(event, _REPORTED):
         return None
     is_own_stack = event.reporter is Reporter.SELF and not event.interleaved
     common: dict[str, Any] = {

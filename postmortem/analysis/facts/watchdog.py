@@ -119,7 +119,6 @@ def _ambiguous_labels(standings: list[tuple[Actor, _Standing]]) -> set[str | Non
     }
 
 
-@lru_cache(maxsize=256)
 def _name_and_description(label: str) -> tuple[str, str]:
     found = _GROUP_LABEL.match(label)
     name, description = (found["name"], found["description"] or "") if found else (label, "")
@@ -140,16 +139,20 @@ def _size_by_gather(work: Timeout | None) -> int | None:
 
 
 def _reached(actor: Actor, standing: _Standing, label: str, counts_p2p: bool) -> Reached:
-    name, description = _name_and_description(label)
-    pending = _oldest_pending(standing)
-    enqueued = max(standing.counters.enqueued or 0, 0) if standing.counters else 0
-    entered = max(enqueued, pending.seq if pending else 0)
-    recent = (pending,) if pending else ()
-    group = GroupProgress(name, description, "nccl", None, entered, bool(pending), counts_p2p, recent)
+    enqueued = standing.counters.enqueued if standing.counters else None
+    group = _group(label, _oldest_pending(standing), enqueued or 0, counts_p2p)
     basis = basis_of(standing.work or standing.counters or standing.lines[0])
     return Reached(
         actor, basis, group, is_whole_record=False, place=standing.place, size=_size_by_gather(standing.work)
     )
+
+
+@lru_cache(maxsize=256)
+def _group(label: str, pending: Collective | None, enqueued: int, counts_p2p: bool) -> GroupProgress:
+    """Ranks that stand alike share one."""
+    name, description = _name_and_description(label)
+    entered, recent = max(enqueued, pending.seq if pending else 0, 0), (pending,) if pending else ()
+    return GroupProgress(name, description, "nccl", None, entered, bool(pending), counts_p2p, recent)
 
 
 def _oldest_pending(standing: _Standing) -> Collective | None:

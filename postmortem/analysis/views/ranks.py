@@ -1,5 +1,6 @@
 """Each rank's row: its state, its share of the blame, its stacks."""
 
+import sys
 from collections.abc import Hashable
 from functools import lru_cache
 
@@ -136,9 +137,9 @@ def _as_reported(view: RankView, doing: Doing, report: Report) -> RankView:
         return view
     state, detail = words
     if doing.pending and not isinstance(report, Failed):
-        state, detail = view.state, f"timed out {view.detail}" if state == view.state else view.detail
+        state, detail = view.state, sys.intern(f"timed out {view.detail}") if state == view.state else view.detail
     location = (isinstance(report, Failed) and report.location) or view.location or report.location
-    return replace(view, state=state, detail=detail, location=location, broader=(words[1],))
+    return replace(view, state=state, detail=detail, location=location, broader=words[1:])
 
 
 def _as_failed(view: RankView, rank: Rank, has_crashed: bool) -> RankView:

@@ -33,14 +33,14 @@ _Tallies = dict[tuple[StackKind, Stack, bool], _Tally]
 def stack_groups(job: Job, facts: Facts, blame: dict[Actor, Blame]) -> tuple[StackGroup, ...]:
     in_process: dict[Process, list[Doing]] = defaultdict(list)
     for actor in facts.ranks:
-        if actor.rank:
+        if actor.rank and actor.rank.process.samples:
             in_process[actor.rank.process].append(facts.doing(actor))
     others: dict[tuple[str | None, int | None], list[Doing]] = defaultdict(list)
     for doing in facts.others:
         others[doing.actor.ids.host_and_pid].append(doing)
     tallies: _Tallies = defaultdict(_Tally)
     for process in job.processes:
-        if not (threads := _latest_threads(process)):
+        if not (process.samples and (threads := _latest_threads(process))):
             continue
         own = others.get(process.who.host_and_pid, [])
         owners = {doing.actor.process for doing in (*in_process[process], *own)}
@@ -87,7 +87,7 @@ def _count_threads(
 def _latest_threads(process: Process) -> list[tuple[Thread, bool]]:
     """With whether each is a task."""
     threads = [(thread, False) for thread in (*process.python_threads, *process.native_threads)]
-    if process.samples and (waits := process.samples[-1].waits):
+    if waits := process.samples[-1].waits:
         threads += [(task.thread, True) for task in waits.tasks.values() if task.thread.frames]
     return threads
 
@@ -100,7 +100,7 @@ def _group(kind: StackKind, stack: Stack, of_tasks: bool, tally: _Tally) -> Stac
     return StackGroup(
         kind,
         tally.count,
-        tuple(sorted([actor.ids.rank for actor in tally.actors if actor.ids.rank is not None])),
+        tuple(sorted([actor.number for actor in tally.actors if actor.number is not None])),
         tuple([actor.id for actor in tally.actors]),
         shown(stack),
         not tally.at_work and (tally.of_launchers or is_idle),

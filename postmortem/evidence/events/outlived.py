@@ -77,7 +77,7 @@ def _followed_by_steps(events: list[Event]) -> Iterator[Event]:
     steps = [event for event in events if isinstance(event, Step)]
     lines = [step.source.line or 0 for step in steps]
     last_output = max((event.source.line or 0 for event in events if isinstance(event, Output)), default=0)
-    for event in events:
+    for event in events if steps or last_output else ():
         if event.variety is StallOn.WORKER and (event.source.line or 0) < last_output:
             yield event
             continue

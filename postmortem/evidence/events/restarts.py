@@ -50,7 +50,7 @@ def _has_launchers_end(events: list[Event]) -> bool:
 
 
 def _last_start(events: list[Event]) -> int:
-    if any(isinstance(event, StartupFailure) and event.is_stale for event in events):
+    if any(type(event) is StartupFailure and event.is_stale for event in events):
         return 0  # That follows from the failure before it.
     announced = (at + 1 for at, event in enumerate(events[:-1]) if isinstance(event, Restart))
     by_launchers = (*_long_after_the_end(events), *_fresh_starts(events)) if _has_launchers_end(events) else ()

@@ -24,7 +24,8 @@ def list_ranks(job: Job, stated_sizes: Iterable[int]) -> None:
     job.ranks = [rank for process in workers for rank in ranks_in(process, parents.get(process))]
     add_recorded_cores(job)
     job.world_size = _world_size(job, stated_sizes)
-    one_host = _is_on_one_host(job, parents)
+    is_in_doubt = len(job.ranks) < (job.world_size or 0) or any(rank.number is None for rank in job.ranks)
+    one_host = (is_in_doubt or bool(job.captures)) and _is_on_one_host(job, parents)
     if one_host:
         _take_local_ranks_as_global(job)
     _give_sole_unclaimed_rank(job)

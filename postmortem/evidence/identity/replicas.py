@@ -23,6 +23,8 @@ def process_id(process: Process) -> str:
 
 
 def ranks_in(process: Process, parent: Process | None) -> list[Rank]:
+    if not process.samples:
+        return [_sole_rank(process, None, parent, None)]
     threads = _replica_threads(process)
     count = min(number_in_frame(process, torch_xla.POOL_OWNER, "num_threads") or len(threads), _MOST_REPLICAS)
     results = _results(process, of_processes=False)
