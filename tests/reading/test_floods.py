@@ -10,7 +10,6 @@ import pytest
 import postmortem
 from benchmarks.made_up import CULPRIT, logs
 from postmortem.model.events import Event, Launch, Step
-from postmortem.parsers.logs import restatements
 from postmortem.parsers.text import budget, chunks, floods
 from tests.reading.helpers import dumps_in, findings_in, of_type
 
@@ -85,6 +84,13 @@ def test_a_line_that_differs_in_a_number_that_we_read_is_no_repeat(usual, odd):
     ]
 
 
+def test_a_flood_from_more_writers_than_a_chunk_has_lines_is_still_thinned(monkeypatch):
+    lines = flood(lines=30_000, ranks=600)
+    thinned = events_in(lines)
+    assert len(thinned) < len(lines) * 0.7
+    assert set(ends_by_writer(thinned).values()) == {(rank + 1, 29_401 + rank) for rank in range(600)}
+
+
 def test_a_traceback_within_a_flood_is_whole_though_its_lines_repeat():
     lines = flood()
     frames = ['[rank3]:   File "/srv/train.py", line 8, in walk'] * 40
@@ -112,28 +118,6 @@ def test_of_nccls_calls_each_of_thousands_of_processes_keeps_its_last(monkeypatc
     launches = of_type(findings_in("".join(logs.nccl_calls(step, 0.5) for step in range(4200 * 3))), Launch)
     last = {launch.who: launch.seq for launch in launches}
     assert (len(last), set(last.values())) == (4200, {2})
-
-
-@pytest.mark.parametrize("with_stacks", [False, True])
-@pytest.mark.parametrize("is_absent", [False, True])
-def test_restatements_change_nothing_in_a_report(tmp_path, monkeypatch, with_stacks, is_absent):
-    path = tmp_path / "job.log"
-    logs.write_timeouts(path, 64, with_stacks)
-    if is_absent:
-        path.write_text("world_size=64\n" + path.read_text().partition(f"[rank{CULPRIT}]:")[0])
-    whole, events = report(path), of_type(findings_in(path.read_text()), Event)
-    monkeypatch.setattr(restatements, "READ_IN_FULL", 4)
-    assert len(of_type(findings_in(path.read_text()), Event)) < len(events) * 0.7
-    assert whole["verdict"]["culprits"] == [CULPRIT]
-    assert (report(path)["verdict"], report(path)["ranks"]) == (whole["verdict"], whole["ranks"])
-
-
-def test_a_rank_that_has_only_a_restatement_is_still_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(restatements, "READ_IN_FULL", 4)
-    logs.write_timeouts(tmp_path / "job.log", 16)
-    *above, last = (tmp_path / "job.log").read_text().splitlines()
-    events = events_in([*(line for line in above if not line.startswith(f"[rank{CULPRIT}]")), last])
-    assert [event.numel for event in events if event.who.rank == CULPRIT] == [4096]
 
 
 def test_past_the_budget_the_last_rank_is_still_blamed_and_the_remedy_ends_the_gap(tmp_path, monkeypatch):

@@ -132,9 +132,8 @@ def _by_group_rank(events: list[Event]) -> list[Event]:
     largest = max((_group_size(event) or 0 for event in placed), default=0)
     waits = [event for event in placed if _group_size(event) is None]
     members = [event for event in placed if _group_size(event) == largest]
-    groups = {group for event in waits if not _is_default(group := event.placement.group or DEFAULT_GROUP)}
     trusted = {
-        False: len(groups) <= 1 and _numbers_agree(waits),
+        False: _may_be_of_one_group(waits) and _numbers_agree(waits),
         True: _numbers_agree(members) and largest > max((event.who.rank or 0 for event in events), default=0),
     }
 
@@ -148,6 +147,15 @@ def _by_group_rank(events: list[Event]) -> list[Event]:
         return replace(_with(event, placement.group_rank), placement=placement)
 
     return list(map(numbered, events))
+
+
+def _may_be_of_one_group(waits: list[Event]) -> bool:
+    """Beside the default group's, another group's numbers are global only if the writer's own rank shows that."""
+    labels = {event.placement.group for event in waits if event.placement.group}
+    others = {label for label in labels if not _is_default(label)}
+    if len(others) == 1 and others != labels:
+        return all(event.who.rank is not None for event in waits if event.placement.group in others)
+    return len(others) <= 1
 
 
 def _numbers_agree(events: list[Event]) -> bool:
