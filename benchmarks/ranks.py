@@ -23,7 +23,7 @@ def measure(name: str, write: Callable[[Path, int], None], path: Path) -> Measur
 
 
 def compare_with_release(ours: Measured, path: Path, release: Path) -> None:
-    theirs = report_on(path, release)
+    theirs = fastest_report_on(path, RUNS, release)
     remark = "" if theirs.verdict["culprits"] == [CULPRIT] else ", and it misses the culprit"
     print(f"  the first release: {theirs}, so {theirs.seconds / ours.seconds:.1f}x as long{remark}", flush=True)
 

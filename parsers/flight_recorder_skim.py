@@ -8,10 +8,9 @@ one defined, and is then tried again with more.
 import pickle
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from operator import itemgetter
 
-from ahocorasick_rs import BytesAhoCorasick
+from postmortem.parsers.byte_search import ends_of
 
 FINISHED_KEPT = 4
 
@@ -26,7 +25,7 @@ _FIRST_KEPT = 4
 
 def skimmed(data: bytes) -> Iterator[bytes]:
     """Shorter pickles to try, shortest first, each with all that is unfinished and every group's last finished."""
-    entries = min(_ends(_ENTRIES, data), default=len(data))
+    entries = min(ends_of(_ENTRIES, data), default=len(data))
     first_key, group_key = _FIRST_KEY.search(data, entries), _GROUP_KEY.search(data, entries)
     # Later protocols number what they define by its position, which a cut would shift.
     if not (data.startswith(b"\x80\x02") and first_key and group_key):
@@ -41,7 +40,7 @@ def skimmed(data: bytes) -> Iterator[bytes]:
 
 def _selections(finished: bytes, start: bytes, before_id: bytes) -> Iterator[list[bytes]]:
     """Of the entries in `finished`, each of which begins with `start` and has its group's id after `before_id`."""
-    ids = _ends(before_id, finished)
+    ids = ends_of(before_id, finished)
     if len(ids) < _FEWEST_ENTRIES or ids[-1] == len(finished):
         return
     wanted = _last_of_each_group(bytes(itemgetter(*ids)(finished))) | set(range(_FIRST_KEPT - 1))
@@ -57,24 +56,13 @@ def _selections(finished: bytes, start: bytes, before_id: bytes) -> Iterator[lis
         yield may_define
 
 
-@lru_cache(maxsize=64)
-def _searcher(needle: bytes) -> BytesAhoCorasick:
-    """With one needle, it is up to ten times as fast as `bytes.find`."""
-    return BytesAhoCorasick([needle])
-
-
-def _ends(needle: bytes, data: bytes | memoryview) -> list[int]:
-    """The place after each occurrence."""
-    return list(map(itemgetter(2), _searcher(needle).find_matches_as_indexes(data)))
-
-
 def _first_unfinished(data: bytes, entries: int) -> int:
     """Gloo's entries only retire. NCCL's have a state, whose text is written out where it is first used."""
     rest = memoryview(data)[entries:]
-    is_of_gloo = data.find(b"nccl", entries) < 0 and _ends(b"gloo:", rest)
+    is_of_gloo = data.find(b"nccl", entries) < 0 and ends_of(b"gloo:", rest)
     retired = _RETIRED_KEY.search(data, entries) if is_of_gloo else None
     marks = (_reference(retired[1]) + pickle.NEWFALSE,) if retired else _UNFINISHED
-    return min((entries + end - len(mark) for mark in marks for end in _ends(mark, rest)), default=len(data))
+    return min((entries + end - len(mark) for mark in marks for end in ends_of(mark, rest)), default=len(data))
 
 
 def _reference(definition: bytes) -> bytes:

@@ -101,10 +101,15 @@ def _timeout(rank: int, delay: float, with_stacks: bool) -> str:
         for number, message in enumerate(messages)
     ]
     if with_stacks:
-        lines.append("Exception raised from checkTimeout at ProcessGroupNCCL.cpp:618 (most recent call first):\n")
-        lines += [
-            f"frame #{number}: {name} + 0x96 (0x7f{rank:05x}{number:05x} in /srv/site-packages/torch/lib/{library})\n"
-            for number, (name, library) in enumerate(_NATIVE_FRAMES)
-        ]
-        lines.append("\n")
+        stack = _native_stack(rank)
+        lines += stack, "terminate called after throwing an instance of 'c10::DistBackendError'\n"
+        lines += f"  what():  {messages[-1]}\n", stack
     return "".join(lines)
+
+
+def _native_stack(rank: int) -> str:
+    frames = "".join(
+        f"frame #{number}: {name} + 0x96 (0x7f{rank:05x}{number:05x} in /srv/site-packages/torch/lib/{library})\n"
+        for number, (name, library) in enumerate(_NATIVE_FRAMES)
+    )
+    return f"Exception raised from checkTimeout at ProcessGroupNCCL.cpp:618 (most recent call first):\n{frames}\n"

@@ -76,8 +76,8 @@ class Messages:
         self.open[line.stream] = Message(event, line.number, [line.text[:4000]])
         self._latest = line.stream
 
-    def take(self, line: Line) -> bool:
-        """Whether `line` was a part of an open message."""
+    def take(self, line: Line) -> Message | None:
+        """The open message of which `line` was a part, if any."""
         # Only the first line of a rank's message carries torch's prefix.
         stream = line.stream
         latest = self.open.get(self._latest)
@@ -85,7 +85,7 @@ class Messages:
             stream = self._latest
         message = self.open.get(stream)
         if message is None:
-            return False
+            return None
         event = message.event
         if frame := continuations.native_frame_in(line.text):
             if len(message.native) < _MOST_NATIVE_FRAMES:
@@ -102,9 +102,9 @@ class Messages:
             message.tail -= 1
             if not message.tail:
                 self.close(stream)
-            return False
+            return None
         message.heard = line.number
-        return True
+        return message
 
     def _clarifies(self, message: Message, line: Line) -> bool:
         """Take a line that says what a vague message, or an exception with no words, was about."""

@@ -76,7 +76,7 @@ class LogScanner(Scanner):
         elif self._restatements.takes(line):
             self._messages.close(line.stream)
             self._ordinary.note_trouble(line)
-        elif not (self._in_summary(line) or self._in_traceback(line) or self._messages.take(line)):
+        elif not (self._in_summary(line) or self._in_traceback(line) or self._in_message(line)):
             self._read_message(line)
         if line.number - self._swept >= 16:
             self._sweep(line.number)
@@ -147,6 +147,12 @@ class LogScanner(Scanner):
         if block := self._tracebacks.get(line.stream):
             block.heard, block.above = line.number, text
         return True
+
+    def _in_message(self, line: Line) -> bool:
+        message = self._messages.take(line)
+        if message:
+            self._restatements.learn(message.event, line)
+        return message is not None
 
     def _block(self, line: Line) -> Traceback:
         if line.stream not in self._tracebacks:

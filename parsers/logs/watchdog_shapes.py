@@ -16,7 +16,8 @@ from postmortem.parsers.text.shapes import columns_outside
 
 _LOGGER = "ProcessGroupNCCL.cpp"
 _CAUGHT = re.compile(r"\[[^\]]{0,200}\] Watchdog caught collective operation timeout")
-_RANK = re.compile(r"\[[^\]]{0,200}?Rank (\d{1,9})\] ")
+_RANK = re.compile(r"(?: *what\(\): +)?\[[^\]]{0,200}?Rank (\d{1,9})\] ")
+_OWN_PREFIX = re.compile(r"\[rank\d{1,9}\]:$")
 
 
 class Told(Struct, frozen=True, cache_hash=True):
@@ -38,8 +39,13 @@ class WatchdogShape(Struct, eq=False):
     """What the last line of this shape to be parsed has given."""
     is_timeout: bool
     """Whether it begins a rank's report."""
+    is_uncaught: bool
+    """Whether it is C++'s `what():`, which lacks torch's prefix, and belongs to the line above it."""
     rank: slice
     writer_of: Callable[[bytes], Hashable]
+    """Gives the prefixes and the rank."""
+    launcher_of: Callable[[bytes], Hashable]
+    """The same without torch's own prefix."""
     names: tuple[str, ...]
     values_of: Callable[[bytes], tuple[bytes, ...]]
 
@@ -50,6 +56,10 @@ class WatchdogShape(Struct, eq=False):
 
 def is_watchdogs(line: Line) -> bool:
     return line.fields.get("place", "").startswith(_LOGGER) and "repeated" not in line.fields
+
+
+def is_uncaught(line: Line) -> bool:
+    return line.text.lstrip().startswith("what():")
 
 
 def is_timeout(line: Line) -> bool:
@@ -66,11 +76,14 @@ def shape_of(line: Line, event: CollectiveWait) -> WatchdogShape | None:
         return None
     start = len(line.raw) - len(line.text)
     own_rank, *values = (slice(start + first, start + last) for first, last in (rank.span(1), *spans.values()))
-    launchers = line.raw[: line.raw.rfind("[", 0, line.raw.index(_LOGGER))]
-    writer_of = itemgetter(*columns_outside((), launchers, line), own_rank)
+    prefixes = line.raw[: start if is_uncaught(line) else line.raw.rfind("[", 0, line.raw.index(_LOGGER))]
+    writer_of, launcher_of = (
+        itemgetter(*columns_outside((), text, line), own_rank) for text in (prefixes, _OWN_PREFIX.sub("", prefixes))
+    )
     # With two empty columns more, the getter gives a tuple however few the values are.
+    values_of = itemgetter(*values, slice(0), slice(0))
     return WatchdogShape(
-        event, is_timeout(line), own_rank, writer_of, tuple(spans), itemgetter(*values, slice(0), slice(0))
+        event, is_timeout(line), is_uncaught(line), own_rank, writer_of, launcher_of, tuple(spans), values_of
     )
 
 

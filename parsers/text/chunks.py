@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
+from postmortem.parsers.byte_search import ends_of
 from postmortem.parsers.text.split_lines import unwrapped, with_parts_joined, wrapped_width
 
 CHUNK_BYTES = 256 << 10
@@ -85,7 +86,7 @@ def _returns_end_lines(start: bytes) -> bool:
 
 def _as_shown(chunk: bytes) -> bytes:
     for sign, unseen in _UNSEEN:
-        if sign[:1] in chunk and sign in chunk:
+        if sign[:1] in chunk and (len(sign) == 1 or ends_of(sign, chunk)):
             chunk = unseen.sub(b"", chunk)
     for sign, old, new in _RESPELT:
         if sign in chunk:

@@ -70,8 +70,12 @@ class Floods:
 
     def _shapes_in(self, data: bytes) -> list[_Shape] | None:
         """That of each line. None unless the chunk may be part of a flood."""
-        if not data.endswith(b"\n") or len(self._triggers().places(data[:_SAMPLE_BYTES], 0)) < _FEWEST_IN_SAMPLE:
+        sample = data[:_SAMPLE_BYTES]
+        if not data.endswith(b"\n") or len(self._triggers().places(sample, 0)) < _FEWEST_IN_SAMPLE:
             return None
+        return None if self._shapes_of(sample) is None else self._shapes_of(data)
+
+    def _shapes_of(self, data: bytes) -> list[_Shape] | None:
         shapes, start = [], 0
         for zeroed in data.translate(AS_ZEROS).split(b"\n")[:-1]:
             end = start + len(zeroed)

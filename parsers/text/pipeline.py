@@ -66,11 +66,17 @@ class _Window:
         self.consume(self.data.find(b"\n", self.start) + 1 or len(self.data))
         return self.data[self.start : self.end - 1].decode(errors="replace")
 
-    def consume_while(self, takes: Callable[[bytes, int], bool]) -> None:
+    def consume_while(self, takes: Callable[[bytes, int], bool | None], below: re.Pattern[bytes]) -> None:
         data, start, number = self.data, self.end, self._line_feeds
-        while (end := data.find(b"\n", start)) >= 0 and takes(data[start:end].rstrip(), number + 1):
+        while (end := data.find(b"\n", start)) >= 0:
+            answer = takes(data[start:end].rstrip(), number + 1)
+            if answer is False:
+                return
             start, number = end + 1, number + 1
-        self.end, self._line_feeds = start, number
+            if answer:
+                if block := below.match(data, start):
+                    start, number = block.end(), number + block[0].count(b"\n")
+                self.end, self._line_feeds = start, number
 
     def skip_placeholders(self) -> None:
         self.consume(_PLACEHOLDERS.match(self.data, self.end).end())  # type: ignore[union-attr]
@@ -266,10 +272,10 @@ class _Pipeline:
         window.consume(found.end())
         return found[0]
 
-    def take_each(self, takes: Callable[[bytes, int], bool]) -> None:
+    def take_each(self, takes: Callable[[bytes, int], bool | None], below: re.Pattern[bytes]) -> None:
         line, window = self._line, self._window
         if line and len(line.raw) + 1 == window.end - window.start:
-            window.consume_while(takes)
+            window.consume_while(takes, below)
 
     def line_of(self, data: bytes, number: int) -> Line:
         return self._splitter.whole(data.decode(errors="replace"), Source(self.name, number))

@@ -100,9 +100,10 @@ class Log(Protocol):
         This is a short cut only. It gives nothing where the current line has a prefix, or the match may not be whole.
         """
 
-    def take_each(self, takes: Callable[[bytes, int], bool]) -> None:
+    def take_each(self, takes: Callable[[bytes, int], bool | None], below: re.Pattern[bytes]) -> None:
         """Offer the lines right below the current one, with their numbers, until one is refused. That one is fed.
 
+        A line that is answered None goes as the next one does. What `below` matches goes with a line that is taken.
         This is a short cut only. It may stop at any line, and offers each as the file has it, less trailing space.
         """
 

@@ -22,6 +22,17 @@ make = trimmed_library.make
 trimmed_library.make = lambda *arguments: time.sleep(1.5) or make(*arguments)
 main()
 """
+EARLY_GDB_DIES = """
+from postmortem.cli.main import main
+from postmortem.probe.native import offline
+start = offline.Unwinder.start_early
+def start_and_kill(unwinder, *arguments):
+    start(unwinder, *arguments)
+    unwinder._early._child.kill()
+    unwinder._early._child.wait()
+offline.Unwinder.start_early = start_and_kill
+main()
+"""
 PARKED = """
 #include <unistd.h>
 namespace NAME { template <typename T> __attribute__((noinline)) void park(T) { write(1, "ready\\n", 6); pause(); } }
@@ -114,3 +125,11 @@ def test_gdb_waits_for_a_skeleton_that_is_slow_to_make(sandbox):
     job.wait_for_output("ready")
     sandbox.run([sys.executable, "-c", SLOW_SKELETONS, "collect", "--pid", job.pid, "--samples", "1"], check=True)
     assert "late::park<long>" in Dump(sandbox.folder / "dumps").last(job.pid, "gdb.txt").read_text()
+
+
+def test_a_gdb_that_died_while_we_sampled_is_started_anew(sandbox):
+    job = start_stuck(sandbox, "signal_handler")
+    sandbox.run([sys.executable, "-c", EARLY_GDB_DIES, "collect", "--pid", job.pid, "--samples", "1"], check=True)
+    dump = Dump(sandbox.folder / "dumps")
+    assert "gdb failed" not in dump.gaps
+    assert_same_as_plain_gdb(sandbox, job.pid, dump.last(job.pid, "gdb.txt").read_text(), "<signal handler called>")

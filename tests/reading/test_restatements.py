@@ -8,7 +8,7 @@ import pytest
 
 import postmortem
 from benchmarks.made_up import CULPRIT, logs
-from postmortem.model.events import CollectiveWait
+from postmortem.model.events import CollectiveWait, DumpSignal, Failure
 from postmortem.parsers.logs import restatements
 from tests.reading.helpers import findings_in, of_type
 
@@ -21,6 +21,7 @@ STACK = [
     "frame #1: c10d::ProcessGroupNCCL::watchdogHandler() + 0x1a (0x7f3c4d in /srv/torch/lib/libtorch_cuda.so)",
     "",
 ]
+TERMINATE = "terminate called after throwing an instance of 'c10::DistBackendError'"
 PREFIXES = {
     "torch": lambda rank, line: f"[rank{rank}]:{line}" if line.startswith("[E") else line,
     "none": lambda rank, line: line,
@@ -75,10 +76,12 @@ def calls(fault, odd):
 
 def random_log(chance, fault, odd, write):
     version, has_stacks = chance.choice(["2.4", "2.6", "2.14"]), chance.random() < 0.5
-    queues = {}
+    queues, is_uncaught = {}, chance.random() < 0.5
     for rank, call in calls(fault, odd):
         writes = [[message] for message in messages(version, **call)]
         writes[-1] += STACK * has_stacks
+        if is_uncaught:
+            writes[-1] += [TERMINATE, f"  what():  {writes[-1][0]}", *STACK * has_stacks]
         queues[rank] = writes
     lines, crowd = [f"world_size={RANKS}", "step 41 loss 0.5"], chance.choice([1, 4, RANKS])
     order = chance.sample(sorted(queues), len(queues))
@@ -142,12 +145,38 @@ def test_of_two_runs_in_one_file_the_second_counts(tmp_path, monkeypatch):
     assert compared(tmp_path / "job.log", monkeypatch)[0][2] == (9,)
 
 
+def test_a_line_of_the_second_run_is_no_restatement_of_the_first(monkeypatch):
+    def logged(rank, *numbers):
+        lines = messages("2.6", rank, "0(default_pg)", 42, "ALLREDUCE", 1024, 44)
+        return "".join(f"[rank{rank}]:[E1121 10:17:14.1 ProcessGroupNCCL.cpp:616] {lines[at]}\n" for at in numbers)
+
+    monkeypatch.setattr(restatements, "READ_IN_FULL", 2)
+    text = "".join(logged(rank, 0, 1, 3) for rank in range(10, 20)) + logged(10, 0) + logged(19, 3)
+    last = of_type(findings_in(text), CollectiveWait)[-1]
+    assert (type(last), last.who.rank, last.source.line) == (DumpSignal, 19, 32)
+
+
 def test_a_log_that_is_cut_before_the_last_words_blames_no_silent_rank(tmp_path, monkeypatch):
     text = random_log(random.Random(1), "absent", 7, PREFIXES["torch"])
     (tmp_path / "job.log").write_text(
         text[: text.rindex("\n", 0, text.rindex("Watchdog caught", 0, len(text) * 9 // 10))]
     )
     assert compared(tmp_path / "job.log", monkeypatch)[0][2] == ()
+
+
+def test_an_uncaught_error_of_another_kind_among_the_timeouts_keeps_both_its_lines(monkeypatch):
+    def aborted(rank, reason=None):
+        lines = messages("2.4", rank, "0(default_pg)", 42, "ALLREDUCE", 1024, 44)
+        own = [f"[rank{rank}]:[E1121 10:17:14.1 ProcessGroupNCCL.cpp:616] {line}" for line in lines]
+        return "\n".join([*own, *STACK, TERMINATE, f"  what():  {reason or lines[-1]}", *STACK, ""])
+
+    text = "".join(
+        aborted(rank, "CUDA error: an illegal memory access was encountered" * (rank == 30)) for rank in range(40)
+    )
+    whole = findings_in(text)
+    monkeypatch.setattr(restatements, "READ_IN_FULL", 2)
+    assert of_type(findings_in(text), Failure) == of_type(whole, Failure) != []
+    assert len(of_type(findings_in(text), CollectiveWait)) < 3 * 40
 
 
 def test_a_rank_that_has_only_a_restatement_is_still_read(tmp_path, monkeypatch):

@@ -126,3 +126,10 @@ def test_the_command_packs_standard_input(tmp_path):
     assert "pid 102" in result.stdout
     assert "Wrote b.zip" in result.stderr
     assert list(members(tmp_path / "b.zip")) == ["report.html", "report.md", "contents.md", "evidence/stdin"]
+
+
+@pytest.mark.parametrize("limit", ["0", "nan", "5000", "big"])
+def test_a_limit_that_is_no_size_is_a_wrong_call(dumps, tmp_path, limit):
+    command = [sys.executable, "-m", "postmortem", "bundle", dumps, "-o", tmp_path / "b.zip", "--max-mb", limit]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "--max-mb" in done.stderr, "Traceback" in done.stderr) == (2, True, False)

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import postmortem
 from postmortem.report.hosts import mentioned_hosts
 from postmortem.report.redaction import Redactor
 
@@ -153,3 +154,12 @@ def test_a_host_that_only_a_log_names_is_found(text):
 
 def test_a_word_of_a_sentence_is_no_host():
     assert mentioned_hosts("I tried another host: there the job hangs too. Host: A") == set()
+
+
+def test_a_secret_in_one_ranks_host_goes_though_the_others_need_no_change(tmp_path):
+    hosts = ["w0", f"hf_{RANDOM}", "w2"]
+    lines = (f"[pod/{host}/main] [rank{rank}]: ValueError: no\n" for rank, host in enumerate(hosts))
+    (tmp_path / "job.log").write_text("".join(lines))
+    diagnosis = postmortem.diagnose(tmp_path / "job.log")
+    assert [rank.host for rank in diagnosis.ranks] == hosts
+    assert RANDOM[:8] not in postmortem.render(diagnosis, "json")

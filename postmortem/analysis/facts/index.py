@@ -48,7 +48,7 @@ def last_step(steps: Sequence[Stepped]) -> tuple[Stepped, ...]:
 
 
 def actors_of(facts: Iterable[Fact]) -> tuple[Actor, ...]:
-    return tuple(dict.fromkeys(fact.actor for fact in facts))
+    return tuple(dict.fromkeys([fact.actor for fact in facts]))
 
 
 def hosts_of(actors: Iterable[Actor]) -> tuple[str, ...]:

@@ -139,7 +139,13 @@ def _as_reported(view: RankView, doing: Doing, report: Report) -> RankView:
     if doing.pending and not isinstance(report, Failed):
         state, detail = view.state, sys.intern(f"timed out {view.detail}") if state == view.state else view.detail
     location = (isinstance(report, Failed) and report.location) or view.location or report.location
-    return replace(view, state=state, detail=detail, location=location, broader=words[1:])
+    return replace(view, state=state, detail=detail, location=location, broader=_only(words[1]))
+
+
+@lru_cache(maxsize=64)
+def _only(phrase: str) -> tuple[str]:
+    """One object for all the ranks of which it is true."""
+    return (phrase,)
 
 
 def _as_failed(view: RankView, rank: Rank, has_crashed: bool) -> RankView:

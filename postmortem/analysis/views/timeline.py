@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from datetime import datetime, timezone
 from typing import Literal
 
@@ -16,8 +16,8 @@ from postmortem.model.reports import FailureKind
 from postmortem.wording.names import name_actors
 
 _Role = Literal["earlier", "first", "alike", "consequence"]
-_Restaters = dict[tuple[str, int | None], list[Actor]]
-"""For a file and a line: who else has printed that line, and has no report of its own for it."""
+_Restaters = dict[tuple[str, tuple[int, ...]], list[Actor]]
+"""For some lines of a file: who else has printed those, and has no report of its own for them."""
 _MOST: dict[_Role, int] = {"earlier": 8, "first": 8, "consequence": 24}
 _TROUBLES = (Failed, GaveUp, Ended)
 _VARYING = re.compile(r"0x[0-9a-f]+|\d+")
@@ -48,15 +48,19 @@ def timeline(graph: Graph, explanation: Explanation, calendar: Calendar) -> tupl
 
 
 def _restaters(reports: Iterable[Report]) -> _Restaters:
-    by_lines: dict[tuple[str, tuple[int, ...]], list[Actor]] = defaultdict(list)
+    restaters: _Restaters = defaultdict(list)
     for report in reports:
         if isinstance(report, GaveUp) and report.restated_in:
-            by_lines[report.basis.source.file, report.restated_in].append(report.actor)
-    restaters: _Restaters = defaultdict(list)
-    for (file, lines), actors in by_lines.items():
-        for line in lines:
-            restaters[file, line] += actors
+            restaters[report.basis.source.file, report.restated_in].append(report.actor)
     return restaters
+
+
+def _likewise(alike: list[Report], restaters: _Restaters) -> Iterator[Actor]:
+    if restaters:
+        parsed = (report.basis.source for report in alike if isinstance(report, GaveUp) and not report.restated_in)
+        quoted = {(source.file, source.line) for source in parsed}
+        for (file, lines), actors in restaters.items():
+            yield from actors if any((file, line) in quoted for line in lines) else ()
 
 
 def _troubles(facts: Iterable[Fact]) -> list[Report]:
@@ -105,9 +109,7 @@ def _folded(reports: list[Report], role: _Role, lead: Fact | None) -> list[list[
 
 def _moment(alike: list[Report], role: _Role, restaters: _Restaters, noun: str, calendar: Calendar) -> Moment:
     """A line names its own rank, pid and numbers, so it is given to its writer alone."""
-    lines = [(report.basis.source.file, report.basis.source.line) for report in alike] if restaters else []
-    likewise = [actor for line in lines if line in restaters for actor in restaters[line]]
-    basis, (writer, *others) = alike[0].basis, dict.fromkeys((*actors_of(alike), *likewise))
+    basis, (writer, *others) = alike[0].basis, dict.fromkeys((*actors_of(alike), *_likewise(alike, restaters)))
     tracebacks = sum(isinstance(report, Failed) and report.is_own_death for report in alike)
     times = max(1 + len(others), tracebacks)
     who, rest = name_actors([writer], noun), name_actors(others, noun)
