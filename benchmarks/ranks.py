@@ -1,29 +1,25 @@
 """A report on 16,384 ranks from each kind of input: against the first release, and against a tenth of the ranks."""
 
-import shutil
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks.made_up import CULPRIT, logs, recorder, stacks
-from benchmarks.timed_report import Measured, fastest_report_on, first_release, report_on, seconds_to_decode
+from benchmarks.timed_report import CHECKOUT, fastest_in_turns, first_release, seconds_to_decode
 
 RANKS = 16_384
-RUNS = 2
+RUNS = 3
+RUNS_OF_A_LOG = 7
 
 
-def measure(name: str, write: Callable[[Path, int], None], path: Path) -> Measured:
+def compare(name: str, write: Callable[[Path, int], None], path: Path, release: Path) -> None:
     """It leaves the whole job at `path`."""
     small = path.with_name(f"tenth-{path.name}")
     write(small, RANKS // 10)
     write(path, RANKS)
-    tenth, whole = (fastest_report_on(each, RUNS).blaming(CULPRIT) for each in (small, path))
-    print(f"{name}: {whole}; {whole.against_a_tenth(tenth)}", flush=True)
-    return whole
-
-
-def compare_with_release(ours: Measured, path: Path, release: Path) -> None:
-    theirs = fastest_report_on(path, RUNS, release)
+    tenth, ours, theirs = fastest_in_turns(RUNS, (small, CHECKOUT), (path, CHECKOUT), (path, release))
+    print(f"{name}: {ours.blaming(CULPRIT)}; {ours.against_a_tenth(tenth.blaming(CULPRIT))}")
     remark = "" if theirs.verdict["culprits"] == [CULPRIT] else ", and it misses the culprit"
     print(f"  the first release: {theirs}, so {theirs.seconds / ours.seconds:.1f}x as long{remark}", flush=True)
 
@@ -33,35 +29,42 @@ def show_floor(folder: Path, pattern: str) -> None:
     print(f"  to read and decode: {seconds_to_decode(files):.2f} s", flush=True)
 
 
-def measure_captures(folder: Path, release: Path) -> None:
-    indexed = measure("Whole captures", stacks.write_captures, folder)
+def measure_files(name: str, write: Callable[[Path, int], None], scratch: Path, release: Path) -> None:
+    compare(name, write, scratch / "dumps", release)
+    show_floor(scratch / "dumps", "*")
+
+
+def measure_captures(scratch: Path, release: Path) -> None:
+    folder = scratch / "dumps"
+    compare("Whole captures", stacks.write_captures, folder, release)
     show_floor(folder, "*/*.json")
     for index in folder.glob("*/index.json"):
         index.unlink()
-    compare_with_release(indexed, folder, release)
-    print(f"Whole captures with no index: {report_on(folder).blaming(CULPRIT)}")
+    ours, theirs = fastest_in_turns(RUNS, (folder, CHECKOUT), (folder, release))
+    print(f"Whole captures with no index: {ours.blaming(CULPRIT)}; the first release: {theirs}")
     show_floor(folder, "**/*")
 
 
-def measure_timeouts(name: str, path: Path, release: Path, with_stacks: bool) -> None:
-    ours = measure(name, lambda path, ranks: logs.write_timeouts(path, ranks, with_stacks), path)
-    show_floor(path.parent, path.name)
-    compare_with_release(ours, path, release)
+def measure_timeouts(name: str, with_stacks: bool, scratch: Path, release: Path) -> None:
+    path, plain_path = scratch / "job.log", scratch / "plain.log"
+    compare(name, partial(logs.write_timeouts, with_stacks=with_stacks), path, release)
+    show_floor(scratch, path.name)
     size = path.stat().st_size
-    logs.write_log(path, logs.plain, size)
-    plain = fastest_report_on(path, RUNS)
-    print(f"  a plain log of the same {size / 1e6:.0f} MB: {plain}, so {ours.seconds / plain.seconds:.1f}x a plain log")
+    logs.write_log(plain_path, logs.plain, size)
+    ours, plain = fastest_in_turns(RUNS_OF_A_LOG, (path, CHECKOUT), (plain_path, CHECKOUT))
+    print(f"  beside a plain log of the same {size / 1e6:.0f} MB: {ours}, against {plain}")
+    print(f"  so {ours.seconds / plain.seconds:.1f}x a plain log", flush=True)
 
 
 def main() -> None:
-    with first_release() as release, tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "dumps")
-        for name, write in {"Recorder dumps": recorder.write_dumps, "Pasted stacks": stacks.write_bare_stacks}.items():
-            ours = measure(name, write, folder)
-            show_floor(folder, "*")
-            compare_with_release(ours, folder, release)
-            shutil.rmtree(folder)
-            shutil.rmtree(folder.with_name("tenth-dumps"))
-        measure_captures(folder, release)
-        measure_timeouts("A log of timeouts", Path(scratch, "job.log"), release, with_stacks=False)
-        measure_timeouts("The same with C++ stacks", Path(scratch, "job.log"), release, with_stacks=True)
+    measures: list[Callable[[Path, Path], None]] = [
+        partial(measure_files, "Recorder dumps", recorder.write_dumps),
+        partial(measure_files, "Pasted stacks", stacks.write_bare_stacks),
+        measure_captures,
+        partial(measure_timeouts, "A log of timeouts", False),
+        partial(measure_timeouts, "The same with C++ stacks", True),
+    ]
+    with first_release() as release:
+        for measure in measures:
+            with tempfile.TemporaryDirectory() as scratch:
+                measure(Path(scratch), release)

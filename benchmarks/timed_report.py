@@ -72,7 +72,13 @@ def report_on(path: Path, code: Path = CHECKOUT) -> Measured:
 
 
 def fastest_report_on(path: Path, runs: int, code: Path = CHECKOUT) -> Measured:
-    return min((report_on(path, code) for _ in range(runs)), key=lambda measured: measured.seconds)
+    return fastest_in_turns(runs, (path, code))[0]
+
+
+def fastest_in_turns(runs: int, *reports: tuple[Path, Path]) -> list[Measured]:
+    """For each input and code. They take turns, so that a slow spell of the machine's falls on all alike."""
+    rounds = [[report_on(path, code) for path, code in reports] for _ in range(runs)]
+    return [min(each, key=lambda measured: measured.seconds) for each in zip(*rounds, strict=True)]
 
 
 def seconds_to_decode(files: Iterable[Path]) -> float:

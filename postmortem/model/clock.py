@@ -58,6 +58,8 @@ class Calendar(Struct, frozen=True):
 def before(a: Time, b: Time) -> bool:
     """Whether `a` is shown to have come before `b`. Where the order is unknown, neither is before the other."""
     same_file = a.file is not None and a.file == b.file
+    if same_file and a.line and b.line and a.seconds and b.seconds and a.line >= b.line and a.seconds >= b.seconds:
+        return False  # As most lines of a long log are, beside its first.
     gap = seconds_between(a, b)
     if gap and abs(gap) > _margin(a, b, same_file):
         earlier = a if gap > 0 else b

@@ -15,6 +15,7 @@ from postmortem.report.wording import clip
 
 T = TypeVar("T")
 
+_MANY_ROWS = 64
 _NUMBERS = frozenset({int, float, bool, type(None)})
 _LONGEST_STRING = 4000
 _WORDS = re.compile(r"[\w./-]*", re.ASCII)
@@ -130,7 +131,20 @@ class _Copier:
             return type(value)(*new)
         if isinstance(value, Mapping):
             return dict(zip(self._all(value), self._all(value.values()), strict=True))
-        return type(value)(*self._all(value)) if hasattr(value, "_fields") else tuple(self._all(value))
+        if hasattr(value, "_fields"):
+            return type(value)(*self._all(value))
+        is_a_table = len(value) > _MANY_ROWS and isinstance(value[0], Struct) and len(set(map(type, value))) == 1
+        return self._table(value) if is_a_table else tuple(self._all(value))
+
+    def _table(self, rows: Sequence[Struct]) -> tuple[Struct, ...]:
+        """Column by column, since most of those hold few distinct values."""
+        kind, columns = type(rows[0]), list[Iterable[Any]](zip(*map(astuple, rows), strict=True))
+        for index, column in enumerate(columns):
+            if index not in _fixed_fields(kind) and not _NUMBERS.issuperset(map(type, column)):
+                distinct = dict(zip(map(id, column), column, strict=True))
+                copies = dict(zip(distinct, self._all(distinct.values()), strict=True))
+                columns[index] = map(copies.__getitem__, map(id, column))
+        return tuple(map(kind, *columns))
 
 
 @cache

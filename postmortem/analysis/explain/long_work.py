@@ -36,7 +36,7 @@ def work_that_gets_on(graph: Graph) -> Iterator[Explanation]:
 def busy_past_the_timeout(graph: Graph) -> Iterator[Explanation]:
     timeout = next((fact for fact in graph.facts.gave_up(Reason.TIMEOUT) if fact.seconds), None)
     bar = timeout and _bar_that_ran_meanwhile(graph, timeout)
-    free = [actor for actor in graph.facts.ranks if actor not in graph.victims]
+    free = [actor for actor in graph.facts.ranks if actor not in graph.victims] if bar else []
     if not bar or bar.actor in graph.victims or (graph.facts.ranks and not free):
         return
     # Scripts draw their bars on rank 0.

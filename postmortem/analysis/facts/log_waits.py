@@ -55,9 +55,11 @@ def _leavers(job: Job, timeouts: list[Timeout], size: int) -> list[Finished]:
     """The signs that a rank ended in order before its peers gave up on it."""
     if not timeouts:
         return []
-    waiters = ranks_in([*timeouts])
     ends = (event for event in job.events if isinstance(event, Finished) and event.of is not FinishOf.OUTPUT)
     finished = [event for event in ends if event.who.rank is not None]
+    if not finished:
+        return []
+    waiters = ranks_in([*timeouts])
     everyone_says_so = not waiters.isdisjoint(ranks_in([*finished]))
     left = [
         event

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 
 from msgspec import Struct, field
 
@@ -89,6 +90,6 @@ def _runtime_in_samples(job: Job) -> Runtime | None:
 
 
 def _runtime_in_logs(job: Job) -> Runtime | None:
-    events = [event for event in job.events if isinstance(event, TROUBLE)][:_ENOUGH]
+    events = list(islice((event for event in job.events if isinstance(event, TROUBLE)), _ENOUGH))
     signs = {frame.file or "" for event in events for frame in event.frames} | {event.text for event in events}
     return next((runtime for runtime in _RUNTIMES if any(map(re.compile(runtime.log_signs).search, signs))), None)

@@ -35,10 +35,9 @@ _ABORTING_FRAMES = (
 
 
 def observed_deaths(job: Job) -> Iterator[Event]:
-    numbers = {rank.process: rank.number for rank in job.ranks if rank.replica is None}
-    for process in job.processes:
-        if not (process.samples or process.fatal_signal):
-            continue
+    seen = [process for process in job.processes if process.samples or process.fatal_signal]
+    numbers = {rank.process: rank.number for rank in job.ranks if rank.replica is None} if seen else {}
+    for process in seen:
         inherited = process.who.rank if process.role == "rank" else None
         who = replace(process.who, rank=numbers.get(process, inherited))
         if process.fatal_signal:

@@ -12,10 +12,8 @@ from postmortem.model.job import Job
 
 
 def facts(job: Job, actors: Actors, outline: JobOutline) -> Iterator[Fact]:
-    ranks = {actor.rank.process: actor for actor in outline.ranks if actor.rank and actor.rank.replica is None}
-    with_waits = {
-        each: actor for each, actor in ranks.items() if each.title or (each.samples and each.samples[-1].waits)
-    }
+    ranks = ((actor.rank.process, actor) for actor in outline.ranks if actor.rank and actor.rank.replica is None)
+    with_waits = {each: actor for each, actor in ranks if each.samples and (each.title or each.samples[-1].waits)}
     owners = {process: actor for process, actor in {**actors.titled, **with_waits}.items() if process.samples}
     outputs = output_by_rank(job, list(owners.values())) if owners else {}
     workers = [
