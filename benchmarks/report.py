@@ -1,11 +1,16 @@
 """Rendering a pod of 16,384 ranks, and whether redaction stays linear on text that is made to slow it."""
 
+import tempfile
 import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
 
 from postmortem.api.render import FORMATS, RedactedReport
 from postmortem.report.hosts import mentioned_hosts
 from postmortem.report.redaction import Redactor
 from tests.report import made_up
+from tests.support.runtimes import program
 
 LOG_LINE = "[rank3]: step 1042 loss 2.31 lr 3e-4 tokens_per_second=51234 host 10.0.0.2 /srv/job/train.py:88\n"
 AWKWARD = ["a", "a.", "a-", "1.", "1:", "token", "token=", "key=", 'key="', "pad_token=", "--token ", "sk-", "eyJ"]
@@ -17,6 +22,17 @@ def seconds(function, *arguments):
     start = time.process_time()
     result = function(*arguments)
     return time.process_time() - start, result
+
+
+def seconds_to_open(report: RedactedReport) -> float:
+    """From asking a running Chromium for the page until it has loaded."""
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        path = Path(folder, "report.html")
+        report.save(path)
+        page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
+        start = time.perf_counter()
+        page.goto(path.as_uri())
+        return time.perf_counter() - start
 
 
 def anonymize(text):
@@ -33,6 +49,7 @@ def main() -> None:
         for format in FORMATS:
             cost, text = seconds(report.render, format)
             print(f"  {format:8} {cost:5.2f} s {len(text.encode()) / 1e3:8.0f} kB")
+        print(f"  the page opens in {seconds_to_open(report):.2f} s", flush=True)
 
     log = LOG_LINE * 50_000
     print(f"A log is redacted at {len(log) / 1e6 / seconds(Redactor().text, log)[0]:.0f} MB/s,", end=" ")
