@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tests.probe.helpers import start_steady
@@ -67,6 +68,23 @@ def measure_hung(scenario: str, label: str) -> None:
         show("  Peak memory for the whole host, against one gdb", *peaks, "MB")
 
 
+def cost_of_one_sample(ranks: int) -> tuple[float, float]:
+    """In seconds and megabytes. The ranks are forked, so that many of them fit in memory."""
+    with new_sandbox() as sandbox:
+        job = start_job(sandbox, replace(SCENARIOS["torch-two-culprits"], size=ranks))
+        median = statistics.median(seconds(sandbox, [ONE_SAMPLE]) for _ in range(REPEATS))
+        assert all(
+            len(list(sandbox.folder.glob(f"dumps/*/pid-{pid}/*/gdb.txt"))) == REPEATS for pid in job.pids.values()
+        )
+        return median, peak_megabytes(sandbox, ONE_SAMPLE)
+
+
+def measure_growth() -> None:
+    (few_seconds, few_megabytes), (many_seconds, many_megabytes) = map(cost_of_one_sample, (4, 40))
+    print(f"One sample of 40 forked ranks: {many_seconds:.2f} s, {many_megabytes:.0f} MB;", end=" ")
+    print(f"against 4, {many_seconds / few_seconds:.1f}x the time and {many_megabytes / few_megabytes:.1f}x the memory")
+
+
 def longest_step(sandbox: Sandbox, job: Started, pid: int, meanwhile: Callable[[], object]) -> float:
     """As the job itself feels it, so that waiting for a CPU that we have taken counts too."""
 
@@ -94,4 +112,5 @@ def measure_pause() -> None:
 def main() -> None:
     measure_hung("torch-sleep", "4 hung torch ranks")
     measure_hung("xla-event", "a hung torch_xla job, 4 cores in one process")
+    measure_growth()
     measure_pause()
