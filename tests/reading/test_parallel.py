@@ -17,7 +17,7 @@ forks, parent, parse = [], os.getpid(), parallel.parse_entry
 os.register_at_fork(before=lambda: forks.append(1))
 if mode == "a worker dies":
     parallel.parse_entry = lambda entry, verbatim: (
-        os._exit(1) if entry.name.endswith("17") and os.getpid() != parent else parse(entry, verbatim)
+        os._exit(1) if "/2" in entry.name and os.getpid() != parent else parse(entry, verbatim)
     )
 if mode == "the caller has threads":
     threading.Thread(target=threading.Event().wait, daemon=True).start()
@@ -35,7 +35,7 @@ print(len(forks))
 
 @pytest.mark.parametrize(
     ("mode", "forks"),
-    [("plain", 3), ("a worker dies", 3), ("the caller stops early", 3), ("the caller has threads", 0)],
+    [("plain", 2), ("a worker dies", 2), ("the caller stops early", 2), ("the caller has threads", 0)],
 )
 def test_workers(tmp_path, mode, forks):
     for number in range(40):

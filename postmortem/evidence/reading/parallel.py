@@ -24,7 +24,7 @@ _MOST_BATCHES = 256
 """What the files of a batch have in common is sent once."""
 _PIPE_BYTES = 1 << 20
 """Room for a batch's findings, so that a worker goes on while the parent waits for another."""
-_MAX_WORKERS = 16
+_MOST_SHARES = 16
 
 
 class _Worker(NamedTuple):
@@ -33,16 +33,17 @@ class _Worker(NamedTuple):
 
 
 def parse_all(entries: list[InputFile], verbatim: bool) -> Iterator[ParsedFile]:
-    """In the order of `entries`, whoever parsed them."""
+    """In the order of `entries`, whoever parsed them. This process takes a share too, which needs no sending."""
     batches = _batches(entries)
     workers: list[_Worker] = []
     try:
-        count = _worker_count(entries, len(batches))
+        shares = _share_count(entries, len(batches))
         with suppress(OSError):
-            while len(workers) < count:
-                workers.append(_start(batches[len(workers) :: count], verbatim, workers))
+            for share in range(1, shares):
+                workers.append(_start(batches[share::shares], verbatim, workers))
         for index, batch in enumerate(batches):
-            done = _receive(workers[index % count]) if count and index % count < len(workers) else None
+            share = index % shares
+            done = _receive(workers[share - 1]) if 0 < share <= len(workers) else None
             yield from _parse(batch, verbatim) if done is None else done
     finally:
         for worker in workers:
@@ -73,12 +74,11 @@ def _batches(entries: list[InputFile]) -> list[list[InputFile]]:
     return batches
 
 
-def _worker_count(entries: list[InputFile], batches: int) -> int:
-    """None where a pipe is among the input, since what a failed worker took from it could not be read again."""
+def _share_count(entries: list[InputFile], batches: int) -> int:
+    """One where a pipe is among the input, since what a failed worker took from it could not be read again."""
     if sum(map(_work, entries)) < MIN_WORK or any(entry.size is None and not entry.gap for entry in entries):
-        return 0
-    count = min(len(os.sched_getaffinity(0)), batches, _MAX_WORKERS) if _is_safe_to_fork() else 0
-    return count if count > 1 else 0
+        return 1
+    return min(len(os.sched_getaffinity(0)), batches, _MOST_SHARES) if _is_safe_to_fork() else 1
 
 
 def _is_safe_to_fork() -> bool:
