@@ -1,5 +1,7 @@
 """A report on 16,384 ranks from each kind of input: against the first release, and against a tenth of the ranks."""
 
+import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -35,14 +37,15 @@ def measure_files(name: str, write: Callable[[Path, int], None], scratch: Path, 
 
 
 def measure_captures(scratch: Path, release: Path) -> None:
-    folder = scratch / "dumps"
-    compare("Whole captures", stacks.write_captures, folder, release)
-    show_floor(folder, "*/*.json")
-    for index in folder.glob("*/index.json"):
-        index.unlink()
-    ours, theirs = fastest_in_turns(RUNS, (folder, CHECKOUT), (folder, release))
+    """The first release wrote no index, and loses time on one as on any strange file. So it is timed on both forms."""
+    indexed, bare = scratch / "dumps", scratch / "bare"
+    compare("Whole captures", stacks.write_captures, indexed, release)
+    show_floor(indexed, "*/*.json")
+    shutil.copytree(indexed, bare, copy_function=os.link, ignore=shutil.ignore_patterns("index.json"))
+    with_index, ours, theirs = fastest_in_turns(RUNS, (indexed, CHECKOUT), (bare, CHECKOUT), (bare, release))
     print(f"Whole captures with no index: {ours.blaming(CULPRIT)}; the first release: {theirs}")
-    show_floor(folder, "**/*")
+    print(f"  that is {theirs.seconds / with_index.seconds:.1f}x as long as ours with the index, {with_index}")
+    show_floor(bare, "**/*")
 
 
 def measure_timeouts(name: str, with_stacks: bool, scratch: Path, release: Path) -> None:
