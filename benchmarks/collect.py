@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,6 +40,13 @@ def seconds(sandbox: Sandbox, commands: Sequence[list[str]]) -> float:
     return time.monotonic() - began
 
 
+def seconds_of_one_sample(sandbox: Sandbox, pids: Iterable[int]) -> float:
+    """The median of several, each of which must have taken the native stacks of all `pids`."""
+    median = statistics.median(seconds(sandbox, [ONE_SAMPLE]) for _ in range(REPEATS))
+    assert all(len(list(sandbox.folder.glob(f"dumps/*/pid-{pid}/*/gdb.txt"))) == REPEATS for pid in pids)
+    return median
+
+
 def peak_megabytes(sandbox: Sandbox, command: list[str]) -> float:
     """The most that the command and all its children have resident at one time."""
     job, peak = set(sandbox.pids()), 0
@@ -60,8 +67,7 @@ def measure_hung(scenario: str, label: str) -> None:
     """We keep nothing between calls, so each is a cold start. We take the launcher too; by hand, only the ranks."""
     with new_sandbox() as sandbox:
         pids = sorted(set(start_job(sandbox, SCENARIOS[scenario]).pids.values()))
-        ours = statistics.median(seconds(sandbox, [ONE_SAMPLE]) for _ in range(REPEATS))
-        assert all(len(list(sandbox.folder.glob(f"dumps/*/pid-{pid}/*/gdb.txt"))) == REPEATS for pid in pids)
+        ours = seconds_of_one_sample(sandbox, pids)
         by_hand = [command for pid in pids for command in (plain_gdb(pid), [PY_SPY, "dump", "--pid", str(pid)])]
         show(f"One sample of {label}", ours, seconds(sandbox, by_hand), "s")
         peaks = (peak_megabytes(sandbox, command) for command in (ONE_SAMPLE, plain_gdb(pids[0])))
@@ -72,11 +78,7 @@ def cost_of_one_sample(ranks: int) -> tuple[float, float]:
     """In seconds and megabytes. The ranks are forked, so that many of them fit in memory."""
     with new_sandbox() as sandbox:
         job = start_job(sandbox, replace(SCENARIOS["torch-two-culprits"], size=ranks))
-        median = statistics.median(seconds(sandbox, [ONE_SAMPLE]) for _ in range(REPEATS))
-        assert all(
-            len(list(sandbox.folder.glob(f"dumps/*/pid-{pid}/*/gdb.txt"))) == REPEATS for pid in job.pids.values()
-        )
-        return median, peak_megabytes(sandbox, ONE_SAMPLE)
+        return seconds_of_one_sample(sandbox, job.pids.values()), peak_megabytes(sandbox, ONE_SAMPLE)
 
 
 def measure_growth() -> None:

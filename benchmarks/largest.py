@@ -4,8 +4,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.made_up import CULPRIT, logs, stacks
-from benchmarks.ranks import show_floor
-from benchmarks.timed_report import report_on
+from benchmarks.timed_report import report_on, show_floor
 
 RANKS = 131_072
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.made_up import CULPRIT, logs, recorder, stacks
-from benchmarks.timed_report import CHECKOUT, fastest_in_turns, first_release, seconds_to_decode
+from benchmarks.timed_report import CHECKOUT, fastest_in_turns, first_release, show_floor
 
 RANKS = 16_384
 RUNS = 3
@@ -24,11 +24,6 @@ def compare(name: str, write: Callable[[Path, int], None], path: Path, release: 
     print(f"{name}: {ours.blaming(CULPRIT)}; {ours.against_a_tenth(tenth.blaming(CULPRIT))}")
     remark = "" if theirs.verdict["culprits"] == [CULPRIT] else ", and it misses the culprit"
     print(f"  the first release: {theirs}, so {theirs.seconds / ours.seconds:.1f}x as long{remark}", flush=True)
-
-
-def show_floor(folder: Path, pattern: str) -> None:
-    files = (path for path in folder.glob(pattern) if path.is_file())
-    print(f"  to read and decode: {seconds_to_decode(files):.2f} s", flush=True)
 
 
 def measure_files(name: str, write: Callable[[Path, int], None], scratch: Path, release: Path) -> None:

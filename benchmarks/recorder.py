@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.made_up import CULPRIT
 from benchmarks.made_up.recorder import write_dumps
-from benchmarks.timed_report import Measured, fastest_report_on, seconds_to_decode, timed
+from benchmarks.timed_report import Measured, fastest_report_on, show_floor, timed
 from tests.support.runtimes import HOME
 
 RANKS = 512
@@ -28,4 +28,4 @@ def main() -> None:
         write_dumps(folder, RANKS)
         ours, peer = fastest_report_on(folder, 3).blaming(CULPRIT), theirs(folder)
         print(f"postmortem: {ours}; torchfrtrace: {peer}, so {peer.seconds / ours.seconds:.1f}x as long")
-        print(f"  to read and decode: {seconds_to_decode(folder.iterdir()):.2f} s")
+        show_floor(folder, "*")

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.made_up import CULPRIT, logs, stacks
-from benchmarks.timed_report import CHECKOUT, first_release, report_on, seconds_to_decode
+from benchmarks.timed_report import CHECKOUT, first_release, report_on, show_floor
 
 RUNS = 9
 
@@ -20,5 +20,4 @@ def main() -> None:
             ]
             ours, theirs = map(statistics.median, zip(*runs, strict=True))
             print(f"{name}: {ours:.2f} s; the first release: {theirs:.2f} s, so {theirs / ours:.2f}x as long")
-            files = [file for file in (path, *path.rglob("*")) if file.is_file()]
-            print(f"  to read and decode: {seconds_to_decode(files):.3f} s")
+            show_floor(path.parent, f"{path.name}/**/*" if path.is_dir() else path.name)

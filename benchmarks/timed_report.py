@@ -94,3 +94,8 @@ def seconds_to_decode(files: Iterable[Path]) -> float:
                 while block := file.read(1 << 20):
                     block.decode(errors="replace")
     return time.perf_counter() - start
+
+
+def show_floor(folder: Path, pattern: str) -> None:
+    files = (path for path in folder.glob(pattern) if path.is_file())
+    print(f"  to read and decode: {seconds_to_decode(files):.3f} s", flush=True)
